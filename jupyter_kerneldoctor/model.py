@@ -422,6 +422,17 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class SourceCell:
+    """A cell that made, or may have changed, some of the variables that did not come back."""
+
+    id: str | None
+    execution_count: int | None
+    names: tuple[str, ...]
+    code: str | None  # its first line that did so, unless no source is stored
+    finished: bool  # False if it was still running when the kernel ended
+
+
+@dataclass(frozen=True)
 class Rescue:
     """What has become of a dead kernel's variables. Never their values."""
 
@@ -433,6 +444,8 @@ class Rescue:
     restored_count: int = 0
     skipped: tuple[Skipped, ...] = ()
     holder: str | None = None  # the server, while the copy is available
+    cells: tuple[SourceCell, ...] = ()  # in the order in which they ran
+    restored_at: str | None = None  # when values last came back, be it only some
 
 
 @dataclass(frozen=True)

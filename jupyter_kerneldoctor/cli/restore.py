@@ -52,8 +52,16 @@ def _print_answer(answer: Json) -> None:
     listed = one_line(", ".join(names[:_MOST_NAMED]))
     print(f"{styled('Restored', 'green')} {listed or 'nothing'}{more}")
     for each in answer["skipped"]:
-        count = each["cell"] and each["cell"]["execution_count"]
-        origin = f" In [{count}] made it." if count else ""
-        print(styled("Skipped", "yellow"), one_line(f"{each['name']}: {each['reason']}{origin}"))
+        print(styled("Skipped", "yellow"), one_line(f"{each['name']}: {each['reason']}"))
+    if cells := answer.get("cells"):  # A server that was started before an upgrade gives none.
+        print("These cells made or may have changed what is missing, in the order they ran:")
+        for cell in cells:
+            print(f"  {one_line(_cell_line(cell))}")
     if answer["note"]:
         print(one_line(answer["note"]))
+
+
+def _cell_line(cell: Json) -> str:
+    place = f"In [{cell['execution_count'] or ' '}] ({', '.join(cell['names'])})"
+    fatal = "" if cell["finished"] else ", running when the kernel ended"
+    return f"{place}{fatal}: {cell['code']}" if cell["code"] else f"{place}{fatal}"

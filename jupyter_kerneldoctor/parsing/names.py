@@ -3,12 +3,11 @@
 import ast
 import re
 import symtable
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 ANY = "*"  # what `from x import *` binds
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_ALWAYS_BIND = (ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom, *_DEFINITIONS)
 _ONLY_SHOW = ("print", "display", "len", "type", "repr", "help", "head", "tail", "describe", "info")
 _SETS_UP = re.compile(r"chdir|putenv|load_dotenv|addsitedir|(?:set|use|enable|disable|seed)\w*")
 _SETTING_MAGICS = ("env", "set_env", "cd", "load_ext", "matplotlib", "gui")
@@ -21,19 +20,24 @@ class Names:
     binds: set[str] = field(default_factory=set)
     replaces: set[str] = field(default_factory=set)  # those that it binds for certain
     changes: set[str] = field(default_factory=set)  # those whose objects it may change or free
+    # A wider set: also those that it calls, passes on, loops over or enters, whatever the purpose.
+    may_change: set[str] = field(default_factory=set)
     is_setting: bool = False  # It changes the whole process, as `%env` does.
 
     def add(self, called: "Names") -> None:
         self.uses |= called.uses
         self.binds |= called.binds
         self.changes |= called.changes
+        self.may_change |= called.may_change
 
 
 def read_names(statement: ast.stmt, imports: Mapping[str, str]) -> tuple[Names, Names]:
     """What it does at once, and what the functions that it defines do when they are called."""
     now, later = Names(), Names()
     for node, is_deferred in _walk(statement, False):
-        _note(node, later if is_deferred else now, imports)
+        names = later if is_deferred else now
+        _note(node, names, imports)
+        names.may_change |= _handed_over(node)
     for table in _scopes(statement):
         names = later if isinstance(statement, _DEFINITIONS) else now
         for symbol in table.get_symbols():
@@ -51,8 +55,9 @@ def read_names(statement: ast.stmt, imports: Mapping[str, str]) -> tuple[Names, 
         )
     later.changes &= later.uses
     now.changes -= {each for each in now.changes if each not in now.uses | now.binds}
-    if isinstance(statement, _ALWAYS_BIND):
-        now.replaces = now.binds - {ANY} - _packages_in(statement)
+    for names in (now, later):
+        names.may_change = (names.may_change | names.changes) & names.uses
+    now.replaces = now.binds & _bound_for_certain(statement)
     return now, later
 
 
@@ -75,6 +80,56 @@ def magic_of(call: ast.Call) -> str | None:
 
 def words_in(text: str) -> set[str]:
     return set(_WORD.findall(text))
+
+
+def _bound_for_certain(statement: ast.stmt) -> set[str]:
+    targets: list[ast.expr] = []
+    match statement:
+        case ast.Import() | ast.ImportFrom():
+            return {name for name, _ in imported_paths(statement)} - {ANY} - _packages_in(statement)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {statement.name}
+        case ast.Assign():
+            targets = statement.targets
+        case ast.AnnAssign(value=ast.expr()):
+            targets = [statement.target]
+        case ast.With() | ast.AsyncWith():
+            targets = [item.optional_vars for item in statement.items if item.optional_vars]
+    nodes = (node for target in targets for node in ast.walk(target))
+    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+
+
+def _handed_over(node: ast.AST) -> set[str]:
+    """Return the names whose objects this node gives to code that may change them."""
+    match node:
+        case ast.Call() if _spells_code(node):
+            return _words_in_arguments(node)
+        case ast.Call(func=ast.Name(id=function) | ast.Attribute(attr=function)) if (
+            function in _ONLY_SHOW and not any(each.arg == "file" for each in node.keywords)
+        ):
+            return _root(node.func) if function == "info" else set()  # A logger's `info` writes.
+        case ast.Call():
+            return _roots_in([node.func, *node.args, *(each.value for each in node.keywords)])
+        case ast.For(iter=value) | ast.AsyncFor(iter=value) | ast.comprehension(iter=value):
+            return _roots_in([value])
+        case ast.withitem(context_expr=value) | ast.Await(value=value) | ast.YieldFrom(value=value):
+            return _roots_in([value])
+        case ast.Starred(value=value) | ast.Assign(targets=[ast.Tuple() | ast.List()], value=value):
+            return _root(value)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return _roots_in(node.decorator_list)
+    return set()
+
+
+def _roots_in(values: Iterable[ast.expr]) -> set[str]:
+    """Return the names behind the values, and behind what a list, tuple or dict of them holds."""
+    found: set[str] = set()
+    for value in values:
+        if isinstance(value, (ast.List, ast.Tuple, ast.Set)):
+            found |= _roots_in(value.elts)
+        else:
+            found |= _roots_in(value.values) if isinstance(value, ast.Dict) else _root(value)
+    return found
 
 
 def _packages_in(statement: ast.stmt) -> set[str]:
@@ -140,12 +195,20 @@ def _note_call_for_its_own_sake(call: ast.Call, names: Names, imports: Mapping[s
 def _note_code_in_text(call: ast.Call, names: Names) -> None:
     """A magic or a shell command can use any name that it spells."""
     function, magic = ast.unparse(call.func), magic_of(call)
-    if function.startswith("get_ipython().") or function in ("exec", "eval"):
-        words = words_in(" ".join(str(getattr(each, "value", "")) for each in call.args))
-        names.uses |= words
+    if _spells_code(call):
+        names.uses |= _words_in_arguments(call)
         names.is_setting |= magic in _SETTING_MAGICS
         if magic == "run" or function == "exec" or function.endswith("run_cell_magic"):
             names.binds.add(ANY)
+
+
+def _spells_code(call: ast.Call) -> bool:
+    function = ast.unparse(call.func)
+    return function.startswith("get_ipython().") or function in ("exec", "eval")
+
+
+def _words_in_arguments(call: ast.Call) -> set[str]:
+    return words_in(" ".join(str(getattr(each, "value", "")) for each in call.args))
 
 
 def _root(node: ast.AST) -> set[str]:

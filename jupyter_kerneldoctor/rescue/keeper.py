@@ -33,9 +33,10 @@ class Kept:
     life_id: str
     runs: tuple[Run, ...]
     incident_id: str | None = None  # None for a restart
-    # A restore's worker sets these two, and has the copy to itself meanwhile.
+    # A restore's worker sets these three, and has the copy to itself meanwhile.
     progress: tuple[int, str | None] | None = None  # how many were begun, and the latest
     interrupted: list[str] = field(default_factory=list)
+    restored_at: str | None = None
     dropped_for: str | None = None
     timers: list[asyncio.TimerHandle] = field(default_factory=list)
     has_new_work: bool = False
@@ -43,7 +44,8 @@ class Kept:
     def rescue(self) -> Rescue:
         variables = sorted(self.copy.variables, key=lambda each: -each.size)
         listed = tuple(replace(each, name=each.name[:200]) for each in variables[:MOST_LISTED])
-        return Rescue("available", None, listed, len(variables), self.copy.size)
+        count, size = len(variables), self.copy.size
+        return Rescue("available", None, listed, count, size, restored_at=self.restored_at)
 
 
 class CopyKeeper:
@@ -78,7 +80,7 @@ class CopyKeeper:
         self._kept[new.kernel_id] = new
         self._watch_link(new)
         self._drop_later(new, 3600 * self._settings.rescue_hours, reasons.after_age)
-        return self.store(new.incident_id, replace(new.rescue(), holder=this_holder()))
+        return self._store_available(new)
 
     def store(self, incident_id: str | None, rescue: Rescue) -> "Future[object]":
         changes = {"rescue": to_json(rescue)}
@@ -112,7 +114,7 @@ class CopyKeeper:
         if kept is not self.of(kept.kernel_id):
             return self.store(kept.incident_id, restored) if restored else None
         kept.copy.rest()
-        return self._let_go(kept, restored) if restored else None
+        return self._let_go(kept, restored) if restored else self._store_available(kept)
 
     def on_cell_started(self, kernel_id: str, life_id: str) -> None:
         kept = self._kept.get(kernel_id)
@@ -134,6 +136,9 @@ class CopyKeeper:
 
     def statuses(self) -> dict[str, Json]:
         return {kernel_id: _status(kept) for kernel_id, kept in self._kept.items()}
+
+    def _store_available(self, kept: Kept) -> "Future[object]":
+        return self.store(kept.incident_id, replace(kept.rescue(), holder=this_holder()))
 
     def _watch_link(self, kept: Kept) -> None:
         """A copy says no more after its listing, so this is its end."""

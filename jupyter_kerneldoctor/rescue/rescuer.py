@@ -4,6 +4,7 @@ and raises NoCopy with the reason."""
 import concurrent.futures
 from concurrent.futures import Future
 from dataclasses import replace
+from datetime import datetime, timezone
 
 from jupyter_client.manager import KernelManager
 
@@ -59,13 +60,22 @@ class Rescuer:
             ).run()
             stored = kept.incident_id and self._services.incidents.store.get(kept.incident_id)
             note = reasons.caution(from_json(Incident, stored)) if stored else None
+            if outcome.restored:
+                now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+                kept.restored_at = now.replace("+00:00", "Z")
             if outcome.is_whole:
                 rescue = replace(kept.rescue(), state="restored", reason=note)
+                rescue = replace(rescue, cells=outcome.cells[:MOST_LISTED])
                 rescue = replace(rescue, skipped=outcome.skipped[:MOST_LISTED])
                 rescue = replace(rescue, restored_count=len(outcome.restored))
         finally:
             _await_stored(ask(lambda: keeper.end_restore(kept, rescue)))
-        return {"restored": outcome.restored, "skipped": to_json(outcome.skipped), "note": note}
+        return {
+            "restored": outcome.restored,
+            "skipped": to_json(outcome.skipped),
+            "cells": to_json(outcome.cells),
+            "note": note,
+        }
 
     def discard(self, kernel_id: str, incident_id: str | None) -> None:
         def drop() -> "Future[object] | None":

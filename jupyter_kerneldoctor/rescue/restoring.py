@@ -11,8 +11,9 @@ from pathlib import Path
 
 from jupyter_client.manager import KernelManager
 
+from ..containment import contained
 from ..kernels.watcher import KernelWatcher
-from ..model import Skipped
+from ..model import Cell, Skipped, SourceCell
 from ..probe.channel import ASK_TO_RESTORE, RESTORE_MESSAGE
 from ..serial import Json
 from ..services import Services
@@ -20,7 +21,7 @@ from ..sources.shell import shell_message
 from . import reasons
 from .copy import NoCopy
 from .keeper import Kept
-from .origins import cells_that_made
+from .origins import Origins
 
 _KERNEL_SECONDS = 60
 _QUEUE_SECONDS = 30
@@ -33,6 +34,7 @@ _LONGEST_REPORT = 64 << 20
 class Restored:
     restored: tuple[str, ...]
     skipped: tuple[Skipped, ...]
+    cells: tuple[SourceCell, ...]
     is_whole: bool  # It was not interrupted.
 
 
@@ -128,6 +130,13 @@ class Restoration:
             untouched = {each.name for each in kept.copy.variables} - {*restored, *skips}
             skips |= {name: {"why": "interrupted"} for name in sorted(untouched)}
         lost = [name for name in skips if skips[name]["why"] not in reasons.NEEDS_NO_RERUN]
-        cells = cells_that_made(lost, kept.runs)
-        skipped = (Skipped(name, reasons.for_skip(skips[name]), cells.get(name)) for name in skips)
-        return Restored(restored, tuple(skipped), is_whole=not ending)
+        makers, cells = self._origins_of(lost)
+        skipped = (Skipped(name, reasons.for_skip(skips[name]), makers.get(name)) for name in skips)
+        return Restored(restored, tuple(skipped), tuple(cells), is_whole=not ending)
+
+    def _origins_of(self, names: list[str]) -> tuple[dict[str, Cell | None], list[SourceCell]]:
+        with contained("finding the cells behind missing variables"):
+            origins = Origins(self._kept.runs if names else ())
+            cells = origins.cells(names, self._services.settings.store_source)
+            return {name: origins.maker(name) for name in names}, cells
+        return {}, []

@@ -45,6 +45,36 @@ def test_each_is_skipped_with_its_reason_and_its_cell(server, kernel):
     kernel.run(GOOD_IS_BACK)
 
 
+def test_the_route_and_the_command_list_the_cells_behind_what_is_missing(server, kernel):
+    cells = {
+        "make": "import sqlite3\ndb = sqlite3.connect(':memory:')",
+        "define": "def fill(): db.execute('insert into t values (1)')",
+        "table": "db.execute('create table t (n)')",
+        "unrelated": "answer = 42",
+        "fill": "fill()  # \x1b[2J",
+    }
+
+    def die():
+        for cell_id, source in cells.items():
+            kernel.run(source, cell_id)
+        return kernel.die("db.commit()\nimport os; os.abort()", "fatal")
+
+    incident = die()
+    answer = restore(kernel, incident)
+    assert [each["id"] for each in answer["cells"]] == ["make", "table", "fill", "fatal"]
+    assert answer["skipped"][0]["cell"]["id"] == "make"
+    assert rescue_of(server, incident)["cells"] == answer["cells"]
+
+    printed = server.home.cli("restore", die()["id"]).stdout
+    assert "\x1b" not in printed
+    assert [line.partition("  #")[0] for line in printed.splitlines() if "(db)" in line] == [
+        "  In [1] (db): db = sqlite3.connect(':memory:')",
+        "  In [3] (db): db.execute('create table t (n)')",
+        "  In [5] (db): fill()",
+        "  In [6] (db), running when the kernel ended: db.commit()",
+    ]
+
+
 def test_one_that_crashes_the_copy(kernel):
     answer = restore(kernel, crash(kernel, reducing("ctypes.string_at(0)")))
     assert reasons(answer) == {"bad": "Reading it crashed. It may be what killed the kernel."}

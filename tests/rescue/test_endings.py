@@ -114,7 +114,8 @@ def test_a_restart_imports_what_was_upgraded(kernel, tmp_path):
     (tmp_path / "tool.py").write_text("version = 1")
     kernel.run(f"import sys; sys.path.append({str(tmp_path)!r})\nimport tool")
     (tmp_path / "tool.py").write_text("version = 200")
-    assert restart(kernel) == {"restored": ["sys", "tool"], "skipped": [], "note": None}
+    answer = restart(kernel)
+    assert answer == {"restored": ["sys", "tool"], "skipped": [], "cells": [], "note": None}
     assert kernel.run("print(tool.version)").stdout == "200\n"
 
 
