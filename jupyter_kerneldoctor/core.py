@@ -16,6 +16,7 @@ from .kernels import events
 from .kernels.snapshot import Launch, Status
 from .kernels.state import KernelState
 from .kernels.watcher import KernelWatcher
+from .launch_variables import LaunchVariables
 from .rescue import reasons
 from .rescue.keeper import Kept
 from .serial import Json
@@ -42,6 +43,7 @@ class Core:
         self._is_closing = False
         self.incidents.on_change.append(self._drop_copy_if_deleted)
         self.closed = threading.Event()
+        self.launch_variables = LaunchVariables()
         # These two are the owner's.
         self._latest: dict[str, KernelWatcher] = {}  # by kernel id, until the kernel is forgotten
         self._open: set[KernelWatcher] = set()

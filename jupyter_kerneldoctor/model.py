@@ -134,6 +134,7 @@ class Runtime:
     import_path: tuple[str, ...] = ()
     needs_uv: bool = False  # uv made the environment, and gave it no pip
     image: str | None = None  # the container's, as a hub names it
+    variable_names: tuple[str, ...] = ()  # of its environment at launch; never their values
 
 
 @dataclass(frozen=True)
@@ -249,6 +250,7 @@ class RanCell:
     failed: bool = False
     interrupted: bool = False
     cut: bool = False  # the source was too long to keep whole
+    stopped_at: int | None = None  # the line of the statement that raised, if that is known
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
+import shutil
 import signal
+import uuid
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +59,14 @@ def victim_library(tmp_path_factory):
 @pytest.fixture(scope="session")
 def load_victim(victim_library):
     return loading(victim_library)
+
+
+@pytest.fixture
+def shared_memory():
+    """A folder in /dev/shm that is not there yet."""
+    folder = Path("/dev/shm", uuid.uuid4().hex)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture

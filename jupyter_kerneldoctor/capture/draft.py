@@ -104,7 +104,8 @@ def _history(snapshot: Snapshot, last: Run | None, characters: int) -> History:
         characters -= len(run.source)
         if characters < 0 and cells:
             break
-        cells.append(RanCell(run.execution_count, run.source, run.failed, run.interrupted, run.cut))
+        ran = RanCell(run.execution_count, run.source, run.failed, run.interrupted, run.cut)
+        cells.append(replace(ran, stopped_at=line_in(run, run.raised_at)))
     return History(tuple(reversed(cells)), snapshot.dropped_runs + len(runs) - len(cells))
 
 

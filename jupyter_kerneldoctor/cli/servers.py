@@ -3,6 +3,7 @@
 jupyter_server's own `list_running_servers` takes most of a second to import, and deletes files.
 """
 
+import contextlib
 import http.client
 import json
 import os
@@ -38,6 +39,15 @@ def running_kernels() -> list[tuple[Json, Json]]:
     # By id, so that a kernel's own watcher wins over the server that launched it.
     found = {each["id"]: (info, each) for info, server in _ask_all() for each in server["kernels"]}
     return list(found.values())
+
+
+def ask_any(route: str) -> Json | None:
+    """Return the first good answer that one of the running servers gives."""
+    for info, server in _ask_all():
+        if server["extension"] == "on" and server["url"]:
+            with contextlib.suppress(CommandError):
+                return ask(info, "GET", route)
+    return None
 
 
 def ask(info: Json, method: str, route: str) -> Json:

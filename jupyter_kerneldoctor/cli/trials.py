@@ -9,8 +9,9 @@ from ..incidents.proven import changes_from
 from ..memory.limits import parse_size
 from ..parsing.terminal_text import one_line, printable
 from ..serial import Json
-from ..trials.job import Goal, Job
+from ..trials.job import Goal, Job, Options
 from .lookup import add_id_argument, find_stored, open_store
+from .servers import ask_any
 from .terminal import CommandError
 
 _OUTCOMES = {"fixed": "fixed", "same": "no fix", "error": "error"}
@@ -21,12 +22,19 @@ def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--yes", action="store_true", help="run the code without asking")
     parser.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="limit of one run")
     parser.add_argument("--memory", type=_size, metavar="SIZE", help="limit of one run, as 4G")
+    parser.add_argument("--network", action="store_true", help="let the code use the network")
+    parser.add_argument(
+        "--unprotected", action="store_true", help="let rearranged code act on your real files"
+    )
 
 
 def run_trials(goal: Goal, arguments: argparse.Namespace) -> Json:
     store = open_store()
     incident = find_stored(store, arguments.id, ("death", "worker"))
-    with contextlib.closing(Job(goal, incident, arguments.timeout, arguments.memory)) as job:
+    known = ask_any(f"api/kerneldoctor/incidents/{incident['id']}/environment") or {}
+    limits = arguments.timeout, arguments.memory
+    options = Options(known.get("variables"), *limits, arguments.network, arguments.unprotected)
+    with contextlib.closing(Job(goal, incident, options)) as job:
         for news in job.news():
             match news:
                 case {"question": question}:
@@ -55,8 +63,6 @@ def _agrees(question: Json, is_agreed: bool) -> bool:
         for line in printable(step["source"]).split("\n"):
             _say(f"  {name:9}| {line}")
             name = ""
-        if step["effects"]:
-            _say(f"  {'':9}^^^ This {' and '.join(step['effects'])}.")
     _say("\n".join(["", *map(one_line, question["notes"])]))
     if is_agreed:
         return True

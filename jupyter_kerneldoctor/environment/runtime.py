@@ -17,6 +17,7 @@ _LIBRARY_FOLDER = re.compile(r"(?:python|pypy)(\d\.\d+)t?")
 _CONDA_PYTHON = re.compile(r"python-(\d+\.\d+[^-]*)-[^-]+\.json")
 _VERSION = re.compile(r"\d+\.\d+(?:\.\d+)?")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
+_MOST_VARIABLES, _LONGEST_NAME = 1000, 200
 
 
 def describe_launch(
@@ -25,7 +26,10 @@ def describe_launch(
     if language and re.match(r"(?i)i?python", language):
         language = "python"  # Kernelspecs also write "Python 3" and "ipython".
     image = os.environ.get("JUPYTER_IMAGE_SPEC") or os.environ.get("JUPYTER_IMAGE") or None
-    runtime = replace(_this_machine(), language=language, cwd=cwd, image=image)
+    names = tuple(name[:_LONGEST_NAME] for name in sorted(env)[:_MOST_VARIABLES])
+    runtime = replace(
+        _this_machine(), language=language, cwd=cwd, image=image, variable_names=names
+    )
     program, env = _program(argv, env, cwd)
     if program is None:
         return runtime

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ..model import PythonFrame
+
 HISTORY_CHARACTERS = 256_000
 _MOST_RUNS = 2000
 _MOST_FILES = 20
@@ -28,6 +30,7 @@ class Run:
     end: float | None = None
     failed: bool = False
     interrupted: bool = False
+    raised_at: tuple[PythonFrame, ...] = ()  # the top-level code that an exception passed through
     memory_before: int | None = None
     memory_after: int | None = None
     # The files that its code was compiled as, each with the number of lines above that code.
@@ -79,12 +82,12 @@ class CellLog:
         memory: int | None = None,
         failed: bool = False,
         interrupted: bool = False,
+        raised_at: tuple[PythonFrame, ...] = (),
     ) -> Run | None:
         if (run := self.running.pop(thread, None)) is None:
             return None
-        return self._store(
-            replace(run, end=time, memory_after=memory, failed=failed, interrupted=interrupted)
-        )
+        run = replace(run, end=time, memory_after=memory, failed=failed, interrupted=interrupted)
+        return self._store(replace(run, raised_at=raised_at) if raised_at else run)
 
     def runs(self) -> tuple[Run, ...]:
         return tuple(self._runs.values())

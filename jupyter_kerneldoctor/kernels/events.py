@@ -85,6 +85,7 @@ class CellFinished(Event):
     memory: int | None = None
     interrupted: bool = False
     exit_called: bool = False
+    raised_at: tuple[PythonFrame, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,7 @@ class KernelState:
             self.memory.used if event.memory is None else event.memory,
             bool(event.exception),
             event.interrupted,
+            event.raised_at,
         )
         self.exit_stack = None
         if event.exit_called:

@@ -6,18 +6,21 @@ import _thread
 import gc
 import re
 import sys
+from itertools import islice
 from time import time
+from traceback import walk_tb
 from types import FrameType
 from typing import Any, Callable
 
 from .arguments import describe_line
 from .channel import EventChannel
 from .rings import NOTE, NOTE_AT
-from .stacks import all_threads, frames_from, thread_id
+from .stacks import DEEPEST_STACK, all_threads, frames_from, thread_id
 from .variables import largest_variables, type_name
 
 LONGEST_SOURCE = 64_000
 _LONGEST_ERROR = 4_000
+_IS_A_FUNCTION = 1  # CO_OPTIMIZED
 _RESIZE_AFTER_BYTES = 8 << 20
 _BACK_TO_BACK_SECONDS = 0.02
 _DESCRIBE_AGAIN_SECONDS = 2
@@ -35,6 +38,7 @@ class Cells:
         self._running: dict[int, tuple[str, Any]] = {}
         self._files: list[str | None] = []  # of the latest cell, and of those inside it
         self._described: dict[tuple[str, int], tuple[float, list[dict[str, Any]]]] = {}
+        self._raised_at: list[tuple[str, int, str]] = []
         self._started, self._started_at = 0, 0.0
         self._next_count = shell.execution_count
         self._counts_ahead = (
@@ -87,16 +91,18 @@ class Cells:
         self._next_count = self._shell.execution_count
         thread = _thread.get_ident()
         _, info = self._running.get(thread, (None, None))
-        # By its source, since a cell that is interrupted before it runs gets a fresh `info`.
-        if info is None or (result is not None and result.info.raw_cell != info.raw_cell):
-            return
-        if not self._channel.open:
+        if info is None or not self._channel.open:
             return
         error = None
         if result is not None:
             error = (
                 result.error_before_exec if result.error_in_exec is None else result.error_in_exec
             )
+        if error is not None:
+            self._raised_at = self._raised_at or self._statements_that_raised(error)
+        # By its source, since a cell that is interrupted before it runs gets a fresh `info`.
+        if result is not None and result.info.raw_cell != info.raw_cell:
+            return  # The body of a magic such as %%capture, which may swallow its exception.
         is_interrupted = issubclass(type(error), KeyboardInterrupt)
         if is_interrupted:
             self._explain_interrupt()
@@ -110,9 +116,22 @@ class Cells:
             error=_describe(error),
             interrupted=is_interrupted,
             exit_called=self._exit_was_called(),
+            frames=self._raised_at,
         )
+        self._raised_at = []
         del self._running[thread]
         self._report_variables(memory)
+
+    def _statements_that_raised(self, error: BaseException) -> list[tuple[str, int, str]]:
+        """Return where the exception passed through top-level code, innermost first."""
+        traceback = BaseException.__dict__["__traceback__"].__get__(error)
+        namespace = self._shell.user_global_ns
+        found = [
+            (frame.f_code.co_filename[:500], line, "<module>")
+            for frame, line in islice(walk_tb(traceback), DEEPEST_STACK)
+            if frame.f_globals is namespace and not frame.f_code.co_flags & _IS_A_FUNCTION
+        ]
+        return found[::-1]
 
     def _explain_interrupt(self) -> None:
         cell_start, words = NOTE.unpack_from(self._channel.memory, NOTE_AT)

@@ -1,4 +1,4 @@
-"""The route that runs `minimize` and `find-fix` for the panel, one at a time."""
+"""The routes that run `minimize` and `find-fix` for the panel, and that help the command."""
 
 import contextlib
 import threading
@@ -11,7 +11,7 @@ from ..containment import report_failure, start_thread
 from ..incidents.manager import IncidentManager
 from ..incidents.proven import changes_from
 from ..serial import Json
-from ..trials.job import Goal, Job
+from ..trials.job import Goal, Job, Options
 from .handlers import Handler, Refusal
 from .rescue_handlers import may_run_code
 
@@ -23,13 +23,15 @@ _NONE["trials"] = []
 class Trials:
     """`state` is replaced whole, by the thread that follows the job."""
 
-    def __init__(self, incidents: IncidentManager, goal: Goal, incident: Json) -> None:
+    def __init__(
+        self, incidents: IncidentManager, goal: Goal, incident: Json, options: Options
+    ) -> None:
         self._incidents, self._lock = incidents, threading.Lock()
         self._job: Job | None = None
-        self._is_cancelled, self._questions = False, 0
+        self._is_cancelled = False
         self.incident_id = incident["id"]
         self.state: Json = _NONE | {"goal": goal, "state": "running"}
-        start_thread("following trials", lambda: self._follow(goal, incident))
+        start_thread("following trials", lambda: self._follow(goal, incident, options))
 
     def answer(self, number: object, agrees: bool) -> bool:
         """Only to the question that is open, so that a second click agrees to nothing unseen."""
@@ -46,10 +48,10 @@ class Trials:
             if self._job:
                 self._job.cancel()
 
-    def _follow(self, goal: Goal, incident: Json) -> None:
+    def _follow(self, goal: Goal, incident: Json, options: Options) -> None:
         ending: Json = {"state": "failed", "message": "The trials ended without a result."}
         try:
-            with contextlib.closing(Job(goal, incident)) as job:
+            with contextlib.closing(Job(goal, incident, options)) as job:
                 with self._lock:
                     self._job = job
                 if self._is_cancelled:
@@ -67,8 +69,7 @@ class Trials:
         """How it ended, if it has."""
         match news:
             case {"question": question}:
-                self._questions += 1
-                self._change(state="asking", question=question | {"number": self._questions})
+                self._change(state="asking", question=question | {"number": 1})
             case {"progress": text}:
                 self._change(progress=text)
             case {"trial": trial}:
@@ -100,14 +101,18 @@ class TrialsHandler(Handler):
     @may_run_code
     async def post(self, incident_id: str) -> None:
         incident = await self.incident(incident_id)
-        goal: Any = self.body("goal").get("goal")
+        body = self.body("goal", "network")
+        goal: Any = body.get("goal")
+        if not isinstance(network := body.get("network", False), bool):
+            raise Refusal(400, "network must be true or false.")
         if goal not in get_args(Goal):
             raise Refusal(400, "goal must be minimize or find-fix.")
         if earlier := self.settings.get(_SETTING):
             if earlier.state["state"] == "running":
                 raise Refusal(409, f"Trials of the incident {earlier.incident_id} are running.")
             earlier.cancel()
-        trials = self.settings[_SETTING] = Trials(self.incidents, goal, incident)
+        options = Options(self.core.launch_variables.of(incident["kernel"]["id"]), network=network)
+        trials = self.settings[_SETTING] = Trials(self.incidents, goal, incident, options)
         self.reply(trials.state)
 
     @web.authenticated
@@ -137,4 +142,21 @@ class TrialsHandler(Handler):
         return None
 
 
-TRIAL_ROUTES: dict[str, type[Handler]] = {"incidents/([^/]+)/trials": TrialsHandler}
+class EnvironmentHandler(Handler):
+    """For a trial that is started from a terminal. Whoever may run code can read these anyway."""
+
+    @web.authenticated
+    @authorized
+    @may_run_code
+    async def get(self, incident_id: str) -> None:
+        incident = await self.incident(incident_id)
+        if (variables := self.core.launch_variables.of(incident["kernel"]["id"])) is None:
+            raise Refusal(404, "This server did not launch that kernel, or no longer knows it.")
+        self.set_header("Cache-Control", "no-store")
+        self.reply({"variables": variables})
+
+
+TRIAL_ROUTES: dict[str, type[Handler]] = {
+    "incidents/([^/]+)/trials": TrialsHandler,
+    "incidents/([^/]+)/environment": EnvironmentHandler,
+}

@@ -74,6 +74,7 @@ class ProbeMessages:
                     message["memory"],
                     message["interrupted"],
                     message["exit_called"],
+                    _frames(message),
                 )
             case "nested":
                 return events.CodeCompiled(message["thread"], message["file"], message["source"])

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from ..diagnosis.situation import listed
 from ..model import Fix
 from ..serial import Json, to_json
-from .bench import Change, Run
 from .experiments import Plan, imports_in_order, narrower
 from .overlay import Installer, Unavailable, why_not_replaceable
 from .reproducing import Reproduction
 from .slices import Program
+from .trial import Change
 
 CHANCE_OF_LUCK = 0.005
 _DEATHS_TO_MEASURE, _MOST_UNCHANGED_RUNS, _MOST_CLEAN_RUNS = 5, 45, 100
@@ -47,7 +47,7 @@ class FixFinder:
         plans = list(filter(self._is_possible, plans))
         if (program := reproduction.find(_notes(plans))) is None:
             return self._result(reproduction.why_not(), reproduced=False)
-        self._usual_errors = set(reproduction.last_run.errors)
+        self._usual_errors = {error.number for error in reproduction.last_death[program].errors}
         pending = plans[::-1]
         while pending:
             if not (attempt := self._prepare(plan := pending.pop(), program)):
@@ -65,7 +65,8 @@ class FixFinder:
                     f"{attempt.advice} This was tried: {_lower(detail)}", attempt.command, risk
                 )
                 return self._result("A fix was found.", fix=fix)
-            if outcome == "error" and plan.experiment.reveals and detail.startswith("It raised"):
+            is_the_codes = not reproduction.bench.confinement.explain(detail)
+            if plan.experiment.reveals and detail.startswith("It raised") and is_the_codes:
                 finding = f"With {attempt.name}, the crash becomes an exception in your code."
                 return self._result(f"{finding} That is the thing to fix.")
         if not (self._trials or self._skipped):
@@ -128,14 +129,20 @@ class FixFinder:
     def _failure(self, attempt: _Attempt, program: Program) -> tuple[str, str] | None:
         bench = self._reproduction.bench
         self._reproduction.user.tell(progress=f"Run {bench.runs + 1}: with {attempt.name}")
-        run: Run = bench.run(program, attempt.change)
+        run = bench.run(program, attempt.change)
         if run.ending in ("same", "other"):
             return (
                 "same",
                 "It died the same way." if run.ending == "same" else f"It died: {run.words}",
             )
-        if errors := [text for cell, text in run.errors.items() if cell not in self._usual_errors]:
-            return "error", f"It raised {errors[0]}"
+        if run.ending == "failed":
+            return "error", f"The kernel does not start with it. {run.words}"
+        if errors := [
+            each.traceback for each in run.errors if each.number not in self._usual_errors
+        ]:
+            first, _, rest = errors[0].partition("\n")
+            why = bench.confinement.explain(errors[0])
+            return "error", f"It raised {first}{why and '. '}{why}\n{rest}"
         return ("error", run.words) if run.ending == "overrun" else None
 
     def _result(self, summary: str, fix: Fix | None = None, reproduced: bool = True) -> Json:

@@ -4,39 +4,43 @@ import contextlib
 import json
 import os
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Literal
 
-from ..serial import Json
+from ..serial import Json, to_json
+from .confinement.kinds import python_command
 from .leftovers import clean_up
 
 Goal = Literal["minimize", "find-fix"]
 _ENDING_SECONDS = 20
-# Not `-m`, which would put the notebook's folder, with its random.py, first on the path.
-_START = f"""\
-import sys
-sys.path[:] = filter(None, sys.path)
-from {__package__}.runner import main
-main()"""
+
+
+@dataclass(frozen=True)
+class Options:
+    """`variables` are the dead kernel's environment variables, if its server knows them."""
+
+    variables: Mapping[str, str] | None = None
+    seconds: float | None = None
+    memory: int | None = None
+    network: bool = False
+    unprotected: bool = False
 
 
 class Job:
-    def __init__(
-        self, goal: Goal, incident: Json, seconds: float | None = None, memory: int | None = None
-    ) -> None:
+    def __init__(self, goal: Goal, incident: Json, options: Options) -> None:
         self._folder = os.path.join(tempfile.gettempdir(), f"kerneldoctor-{os.urandom(6).hex()}")
         # In a session of its own, so that it outlives a kill of our group, and cleans up.
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _START],
+            python_command(f"{__package__}.runner"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
-        limits = {"seconds": seconds, "memory": memory}
-        self._send({"goal": goal, "incident": incident, "folder": self._folder, **limits})
+        request = {"goal": goal, "incident": incident, "options": to_json(options)}
+        self._send(request | {"folder": self._folder})
 
     def news(self) -> Iterator[Json]:
         """Each has one of question, progress, trial, result, refusal and cancelled."""

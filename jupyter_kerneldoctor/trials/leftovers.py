@@ -32,4 +32,14 @@ def end_processes(folder: str) -> None:
 
 def clean_up(folder: str) -> None:
     end_processes(folder)
+    remove_folder(folder)
+
+
+def remove_folder(folder: str | os.PathLike[str]) -> None:
+    """An overlay, or the user's code, may have left folders that their owner cannot enter."""
+    for parent, names, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)
     shutil.rmtree(folder, ignore_errors=True)

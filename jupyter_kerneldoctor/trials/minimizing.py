@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..model import Reproducer
-from ..parsing.terminal_text import printable
+from ..parsing.terminal_text import one_line, printable
 from ..serial import Json, to_json
 from .refusal import NoTrials
 from .reproducing import PATIENT_RUNS, Reproduction
@@ -16,6 +16,11 @@ from .steps import Step
 MOST_RUNS = 300
 _MEASURING_RUNS = 5
 _CHANCE_TO_KEEP_TOO_MUCH = 0.03  # for each statement, where the crash is a matter of luck
+_JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
+_CHANGES_FILES = """\
+# Careful: unlike a trial, this script acts on your real files. Run it only where you can spare
+# the following, which it overwrites or deletes:
+"""
 _SHELL = "from IPython import InteractiveShell; get_ipython = InteractiveShell.instance"
 
 
@@ -35,6 +40,10 @@ def minimize(reproduction: Reproduction) -> Json:
         note += " A run that reached the trials' limit of memory counted as a death."
     elif needs_kernel:
         note += " It did not with plain Python, so run it in a notebook's cell."
+    if changed := reproduction.last_death[program].changed_files:
+        note += " It overwrites or deletes the files that its first lines name."
+        names = (f"#   {one_line(path)}\n" for path in changed)
+        script = "".join([_CHANGES_FILES, *names, script])
     reproducer = to_json(Reproducer(script, note, deaths, runs))
     return {**reproducer, "trials": reproduction.bench.runs}
 
@@ -50,8 +59,8 @@ class _Shrinker:
             self._remove([step for step in self._program if step not in narrower], split=False)
         self._remove(self._program[:-1], split=True)
         self._remove(self._program[-1:], split=False)
-        # Without a guard that stood inside a block, an effect could be another than was shown.
-        if not any(step.effects for step in self._program):
+        # Without a line that stood inside a block, the rest could act on other files.
+        if self._reproduction.bench.confinement.is_confining:
             for position in range(len(self._program)):
                 while any(map(self._take, self._with_less_inside(position))):
                     pass
@@ -66,15 +75,12 @@ class _Shrinker:
 
     def _remove(self, steps: Sequence[Step], split: bool) -> None:
         steps = [step for step in steps if step in self._program and self._can_go(step)]
-        if steps and not self._take(self._without(steps)) and split and len(steps) > 1:
+        if steps and not self._take(without(self._program, steps)) and split and len(steps) > 1:
             self._remove(steps[len(steps) // 2 :], split)
             self._remove(steps[: len(steps) // 2], split)
 
-    def _without(self, steps: Sequence[Step]) -> Program:
-        return without(self._program, steps, self._reproduction.steps)
-
     def _can_go(self, step: Step) -> bool:
-        return any(each.is_fatal for each in self._without([step]))
+        return any(each.is_fatal for each in without(self._program, [step]))
 
     def _take(self, program: Program) -> bool:
         reproduction = self._reproduction
@@ -93,7 +99,10 @@ class _Shrinker:
 
 
 def _shorter(source: str) -> Iterator[str]:
-    """Less one inner statement that has its lines to itself. A `while` might then never end."""
+    """Yield it less one inner statement that has its lines to itself.
+
+    A `while` might then never end. A guard stays, since the kernel may never have run what it
+    guards."""
     try:
         pending: list[ast.AST] = [*ast.parse(source).body]
     except (SyntaxError, ValueError, RecursionError):
@@ -107,7 +116,11 @@ def _shorter(source: str) -> Iterator[str]:
                 first = min(each.lineno for each in (inner, *getattr(inner, "decorator_list", ())))
                 rest = [*lines[: first - 1], *lines[inner.end_lineno :]]
                 starts = [each.lineno for each in block if each is not inner]
-                if not {first, inner.end_lineno} & {*starts, getattr(node, "lineno", 0)}:
+                is_guard = inner not in block[-1:] and any(
+                    isinstance(each, _JUMPS) for each in ast.walk(inner)
+                )
+                shares_line = {first, inner.end_lineno} & {*starts, getattr(node, "lineno", 0)}
+                if not (shares_line or is_guard):
                     yield "\n".join(rest)
 
 
@@ -119,7 +132,7 @@ def _measure(reproduction: Reproduction, program: Program) -> tuple[int, int]:
 
 
 def _script(reproduction: Reproduction, program: Program, tries: int) -> tuple[str, bool]:
-    """And whether it needs a kernel."""
+    """Return the script, and whether it needs a kernel."""
     incident, bench = reproduction.incident, reproduction.bench
     code = printable("\n".join(step.source for step in program)) + "\n"
     script = f"{_SHELL}\n{code}" if "get_ipython()" in code else code
@@ -127,10 +140,7 @@ def _script(reproduction: Reproduction, program: Program, tries: int) -> tuple[s
         return script, False
     for _ in range(tries if incident.kind == "death" else 0):
         reproduction.user.tell(progress=f"Run {bench.runs + 1}: with no kernel")
-        ending = bench.run_script(script)
-        wanted = incident.exit
-        if ending and (
-            ending.code == wanted.code if ending.signal is None else ending.signal == wanted.signal
-        ):
+        ending, wanted = bench.run_script(script), incident.exit
+        if ending.signal == wanted.signal and (ending.signal or ending.code == wanted.code):
             return script, False
     return code, True

@@ -75,6 +75,7 @@ class Installer:
 
     def _run(self, arguments: list[str], seconds: float) -> str:
         env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
+        env["TMPDIR"] = str(self._folder)
         argv = [*self._tool(), "--only-binary", ":all:", *arguments]
         deadline = time.monotonic() + seconds
         try:

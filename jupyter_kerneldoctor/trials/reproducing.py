@@ -1,4 +1,4 @@
-"""Finds statements that die the same way, and runs none that the user has not agreed to."""
+"""Finds statements that die the same way, once the user has agreed to run them."""
 
 import collections
 from collections.abc import Sequence
@@ -6,13 +6,19 @@ from typing import Protocol
 
 from ..model import Incident
 from ..serial import Json
-from .bench import Bench, Run
-from .effects import INSTALLS_PACKAGES
+from .bench import Bench
 from .refusal import Cancelled
 from .slices import Program, slices
-from .steps import Step
+from .steps import ONLY_IMPORTS, Step
+from .trial import Run
 
 PATIENT_RUNS = 14  # These miss a crash that comes one time in three once in 300.
+_QUESTION = "This code will be run again, many times."
+_UNPROTECTED_QUESTION = (
+    "This code will be run again, many times, with no protection. Lines will be left out, so "
+    "rearranged code will act on your real files. It can overwrite or delete files that your "
+    "cells never touched, and it really sends whatever it sends."
+)
 
 
 class User(Protocol):
@@ -24,80 +30,105 @@ class User(Protocol):
 class Reproduction:
     """`deaths` and `runs` count each program's unchanged runs."""
 
-    def __init__(self, incident: Incident, steps: Sequence[Step], bench: Bench, user: User) -> None:
-        self.incident, self.steps, self.bench, self.user = incident, steps, bench, user
+    def __init__(
+        self,
+        incident: Incident,
+        steps: Sequence[Step],
+        bench: Bench,
+        user: User,
+        only_imports: bool,
+    ) -> None:
+        self.incident, self.bench, self.user = incident, bench, user
+        self._steps, self._only_imports = steps, only_imports
         self.slices = slices(steps)
         self.deaths = collections.Counter[Program]()
         self.runs = collections.Counter[Program]()
-        self.last_run = Run("survived")
-        self._shown: set[Step] = set()
+        self.last_death: dict[Program, Run] = {}
+        self._last_run = Run("survived")
 
     def find(self, notes: Sequence[str]) -> Program | None:
-        """`notes` are for the first question: what will be done beyond running these."""
-        notes = [f"It runs in {self.incident.runtime.cwd}, on a new kernel each time.", *notes]
-        notes.append(f"A run is stopped at {self.bench.limits}.")
-        if not self._ask("This code will be run again, many times.", self.slices[0], notes):
-            raise Cancelled
-        widest = self.slices[0]
-        for program in self.slices:
-            has_new_effect = any(step.effects for step in set(program) - set(widest))
-            # Bad luck is no reason to write or send anything.
-            if has_new_effect and self.dies(widest, PATIENT_RUNS - self.runs[widest]):
-                return widest
-            if not self._ask("That did not crash. This would be run as well.", program, []):
-                break
-            if self.dies(widest := program, 1):
-                return program
-        return widest if self.dies(widest, PATIENT_RUNS - self.runs[widest]) else None
+        """`notes` are for the question: what will be done beyond running the statements."""
+        self._ask(notes)
+        # The whole history, in order, stops where the kernel did. A part of it might run on.
+        if not self._steps[-1].is_known_to_have_run and self.dies(self.slices[-1], 1):
+            self._forget_unreached(self.slices[-1])
+        found = next((program for program in self.slices if self._has_died(program, 1)), None)
+        if found is None and self._has_died(self.slices[-1], PATIENT_RUNS):
+            found = self.slices[-1]
+        return None if found is None else self._forget_unreached(found)
 
     def dies(self, program: Program, tries: int) -> bool:
         for _ in range(tries):
             self.user.tell(progress=f"Run {self.bench.runs + 1}: {counted(len(program))}")
-            run = self.last_run = self.bench.run(program)
+            run = self._last_run = self.bench.run(program)
             self.runs[program] += 1
             self.deaths[program] += run.ending == "same"
             if run.ending == "same":
+                self.last_death[program] = run
                 return True
-            # Neither is a matter of luck.
-            if run.ending == "overrun" or (program and program[-1].cell in run.errors):
+            if _is_no_matter_of_luck(run, program):
                 break
         return False
 
     def why_not(self) -> str:
-        run, words = self.last_run, [f"It did not die the same way in {self.bench.runs} runs."]
-        if run.errors:
-            words.append(f"The code raised {next(iter(run.errors.values())).splitlines()[0]}.")
+        run, words = self._last_run, [f"It did not die the same way in {self.bench.runs} runs."]
+        expected = {step.number for step in self._steps if step.has_raised}
+        if errors := [each.traceback for each in run.errors if each.number not in expected]:
+            explain = self.bench.confinement.explain
+            error = next(filter(explain, errors), errors[0])
+            words += [f"The code raised {error.splitlines()[0]}.", explain(error)]
         elif run.words:
             words.append(f"The last time: {run.words}")
         else:
             words.append("The crash may depend on data, packages or a load that have changed.")
-        return " ".join([*words, *self._gaps()])
+            words.append(self.bench.confinement.explain(""))
+        return " ".join(filter(None, [*words, *self._gaps()]))
 
-    def _ask(self, text: str, program: Program, notes: Sequence[str]) -> bool:
-        if not (new := [step for step in program if step not in self._shown]) and self._shown:
-            return True
-        cells = self.incident.history.cells
+    def _has_died(self, program: Program, runs: int) -> bool:
+        return bool(self.deaths[program]) or self.dies(program, runs - self.runs[program])
+
+    def _forget_unreached(self, program: Program) -> Program:
+        """Drop the statements that come after the one in which `program` died."""
+        last = max(s.number for s in self._steps if s.is_known_to_have_run)
+        self._steps = self._steps[: max(last, self.last_death[program].reached) + 1]
+        self.slices = slices(self._steps)
+        reached = tuple(step for step in program if step.number < len(self._steps))
+        self.deaths[reached], self.runs[reached] = self.deaths[program], self.runs[program]
+        self.last_death[reached] = self.last_death[program]
+        return reached
+
+    def _ask(self, notes: Sequence[str]) -> None:
+        bench, cells = self.bench, self.incident.history.cells
         code = [
-            {
-                "execution_count": cells[s.cell].execution_count,
-                "source": s.source,
-                "effects": s.effects,
-            }
-            for s in new
+            {"execution_count": cells[step.cell].execution_count, "source": step.source}
+            for step in self.slices[-1]
         ]
-        notes = [*notes, *(() if self._shown else self._gaps())]
-        self._shown.update(new)
-        return self.user.agrees({"text": text, "code": code, "notes": notes})
+        is_safe = bench.confinement.is_confining or self._only_imports
+        notes = [*bench.confinement.describe(), *notes, f"A run is stopped at {bench.limits}."]
+        question = {"text": _QUESTION if is_safe else _UNPROTECTED_QUESTION, "code": code}
+        if not self.user.agrees(question | {"notes": [*notes, *self._gaps()]}):
+            raise Cancelled
 
     def _gaps(self) -> list[str]:
-        history, gaps = self.incident.history, []
+        history, gaps = self.incident.history, [self.bench.variables.difference]
         if history.dropped:
             gaps.append(f"The history was cut: it lacks the first {history.dropped} cells.")
         if any(cell.cut for cell in history.cells):
             gaps.append("The end of a very long cell was cut from the history.")
-        if any(INSTALLS_PACKAGES in step.effects for step in self.steps):
+        if any(cell.failed and not cell.stopped_at for cell in history.cells):
+            gaps.append(
+                "Where it is not known how far a cell got before it raised, its rest is cut."
+            )
+        if self._only_imports:
+            gaps.append(ONLY_IMPORTS)
+        elif not all(step.may_run for step in self._steps):
             gaps.append("Statements that install packages are never run.")
-        return gaps
+        return list(filter(None, gaps))
+
+
+def _is_no_matter_of_luck(run: Run, program: Program) -> bool:
+    fatal = {step.number for step in program if step.is_fatal}
+    return run.ending == "overrun" or any(error.number in fatal for error in run.errors)
 
 
 def counted(statements: int) -> str:

@@ -5,7 +5,6 @@ import os
 import queue
 import signal
 import sys
-import tempfile
 import threading
 from pathlib import Path
 
@@ -13,16 +12,20 @@ from ..catalogue_files import load_catalogue
 from ..model import Incident
 from ..serial import Json, from_json
 from ..store.incidents import IncidentStore
-from .bench import Bench
+from .bench import Bench, check_runtime
+from .confinement.choosing import best_confinement
+from .confinement.kinds import Confinement
 from .experiments import plans_for
 from .fixing import FixFinder
+from .job import Options
 from .leftovers import MARK_VARIABLE, clean_up
-from .limits import limits_for
+from .limits import limit_this_process, limits_for
 from .minimizing import minimize
 from .overlay import Installer
 from .refusal import Cancelled, NoTrials
 from .reproducing import Reproduction
 from .steps import steps_of
+from .variables import variables_for
 
 _ANSWER_SECONDS = 3600
 
@@ -69,10 +72,20 @@ class Parent:
 def _work(parent: Parent, folder: Path) -> Json:
     request = parent.request
     incident = from_json(Incident, request["incident"])
+    options = from_json(Options, request["options"])
     steps = steps_of(incident)
-    limits = limits_for(incident, request["seconds"], request["memory"])
-    bench = Bench(incident, folder, limits, parent.cancelled)
-    reproduction = Reproduction(incident, steps, bench, parent)
+    check_runtime(incident)
+    variables = variables_for(incident.runtime, options.variables)
+    cwd, confinement = incident.runtime.cwd or "", None
+    if not options.unprotected:
+        places = [incident.runtime.prefix, *map(variables.values.get, ("HOME", "TMPDIR"))]
+        confinement = best_confinement(folder, cwd, options.network, list(filter(None, places)))
+    if only_imports := not (confinement or options.unprotected):
+        steps = steps_of(incident, only_imports)
+    limits = limits_for(incident, folder, options.seconds, options.memory)
+    confinement = confinement or Confinement(cwd)
+    bench = Bench(incident, folder, confinement, variables, limits, parent.cancelled)
+    reproduction = Reproduction(incident, steps, bench, parent, only_imports)
     if request["goal"] == "minimize":
         return minimize(reproduction)
     catalogue = load_catalogue(lambda message: None)
@@ -94,8 +107,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: parent.cancel())
     folder = parent.request["folder"]
     os.mkdir(folder, 0o700)
+    limit_this_process()
+    os.environ[MARK_VARIABLE] = folder
     try:
-        os.environ[MARK_VARIABLE] = os.environ["TMPDIR"] = tempfile.tempdir = folder
         news = {"result": _work(parent, Path(folder))}
     except NoTrials as reason:
         news = {"refusal": {"message": str(reason)}}
@@ -106,3 +120,7 @@ def main() -> None:
     parent.tell(**news)
     sys.stderr.flush()
     os._exit(0)  # A thread still holds the pipe from the parent.
+
+
+if __name__ == "__main__":
+    main()

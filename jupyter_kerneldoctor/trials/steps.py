@@ -2,17 +2,26 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..model import Incident, RanCell
 from ..parsing.magics import plain_python
+from ..parsing.names import ANY, Names, imported_paths, magic_of, read_names, words_in
+from ..report.inside.shell import INSTALLS
 from ..report.script import NoScript, check_history
-from .names import ANY, Names, imported_paths, read_names, words_in
 from .refusal import NoTrials
 
 MOST_STEPS = 5000
+ONLY_IMPORTS = (
+    "This system cannot keep a trial away from your files, so only imports are run. To run more, "
+    "add --unprotected to the command `jupyter kerneldoctor minimize` or `find-fix`."
+)
 _ALWAYS_THERE = {*vars(builtins), "get_ipython", "display"}
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_RUNS = re.compile(r"(?i)\b(?:system|getoutput|popen|run|call|check_call|check_output)$")
+_Parsed = tuple[str, range, ast.stmt | None]  # its source, its lines in the cell, and its tree
 
 
 @dataclass(frozen=True)
@@ -25,26 +34,73 @@ class Step:
     needs: tuple[frozenset[int], ...] = ()  # for each name that it uses, what made its value
     could_use: tuple[frozenset[int], ...] = ()  # and all that had bound that name
     changes: frozenset[int] = frozenset()  # what made the objects that it may change
-    effects: tuple[str, ...] = ()
     is_setting: bool = False
     imports: tuple[str, ...] = ()
     is_fatal: bool = False  # Each statement of the cell is, if the line is not known.
+    is_known_to_have_run: bool = True  # Of several fatal statements, only the first is.
+    has_raised: bool = False
+    is_endless: bool = False  # The user had to interrupt it.
+    may_run: bool = True
 
 
-def steps_of(incident: Incident) -> list[Step]:
-    """It ends with the last statement that ran."""
+def steps_of(incident: Incident, only_imports: bool = False) -> list[Step]:
+    """Return the statements that the kernel reached, or may have reached in its last moment."""
     _check(incident)
     reader, cells = _Reader(), incident.history.cells
-    fatal = _fatal_lines(incident)
+    fatal_lines = _fatal_lines(incident)
     for at, ran in enumerate(cells):
-        for source, lines, node in _statements(ran):
-            if at == len(cells) - 1 and (fatal[at] or lines.start) < lines.start:
-                break
-            is_fatal = at in fatal and (not fatal[at] or fatal[at] in lines)
-            reader.add(at, source, node, is_fatal, ran.failed)
+        statements = list(_statements(ran))
+        if ran.failed or ran.stopped_at:
+            statements = _until_exception(statements, ran.stopped_at)
+        fatal = (
+            _candidates(statements, fatal_lines[at], incident) if at in fatal_lines else range(0)
+        )
+        if at == len(cells) - 1 and fatal:
+            del statements[fatal.stop :]
+        is_cut_short = at == len(cells) - 1 and incident.cell and not ran.failed
+        for position, (source, _, node) in enumerate(statements):
+            is_last = position == len(statements) - 1
+            reader.add(
+                at,
+                source,
+                node,
+                is_fatal=position in fatal,
+                is_known_to_have_run=not (is_cut_short and position in fatal[1:]),
+                has_raised=is_last and ran.failed,
+                is_endless=is_last and ran.interrupted,
+                may_run=isinstance(node, _IMPORTS) if only_imports else not _installs(source, node),
+            )
     if not any(step.is_fatal for step in reader.steps):
         raise NoTrials("The fatal statement was not kept: its cell was too long, or is not Python.")
+    if not any(step.is_fatal and step.may_run for step in reader.steps):
+        raise NoTrials(ONLY_IMPORTS if only_imports else "The fatal statement installs packages.")
     return reader.steps
+
+
+def _until_exception(statements: list[_Parsed], line: int | None) -> list[_Parsed]:
+    """Keep those that surely began: on the line that raised, or with no line, only the first."""
+    return statements[: 1 + sum(lines.stop <= (line or 0) for _, lines, _ in statements)]
+
+
+def _candidates(statements: list[_Parsed], line: int | None, incident: Incident) -> range:
+    """Return the positions of the statements in which the kernel may have died."""
+    if not line:
+        return range(len(statements))
+    found = [position for position, (_, lines, _) in enumerate(statements) if line in lines]
+    if not any("importlib" in frame.file for frame in incident.python_stack):
+        while len(found) > 1 and isinstance(statements[found[0]][2], _IMPORTS):
+            del found[0]
+    return range(found[0], found[-1] + 1) if found else range(0)
+
+
+def _installs(source: str, node: ast.stmt | None) -> bool:
+    """Only a command counts, not a message that says what to install."""
+    for call in ast.walk(node) if node else ():
+        if isinstance(call, ast.Call) and (magic_of(call) or _RUNS.search(ast.unparse(call.func))):
+            texts = (each.value for each in ast.walk(call) if isinstance(each, ast.Constant))
+            if INSTALLS.search(" ".join(map(str, texts))):
+                return True
+    return node is None and bool(INSTALLS.search(source))
 
 
 def _check(incident: Incident) -> None:
@@ -70,7 +126,7 @@ def _fatal_lines(incident: Incident) -> dict[int, int | None]:
     return {last: None, holder: cell.line if cell and holder != last else None}
 
 
-def _statements(ran: RanCell) -> Iterator[tuple[str, range, ast.stmt | None]]:
+def _statements(ran: RanCell) -> Iterator[_Parsed]:
     source = plain_python(ran.source.rpartition("\n")[0] if ran.cut else ran.source)
     lines = source.split("\n")
     try:
@@ -100,9 +156,7 @@ class _Reader:
         self._when_called: dict[str, Names] = {}
         self._imports: dict[str, str] = {}
 
-    def add(
-        self, cell: int, source: str, node: ast.stmt | None, is_fatal: bool, raised: bool
-    ) -> None:
+    def add(self, cell: int, source: str, node: ast.stmt | None, **facts: bool) -> None:
         if (number := len(self.steps)) == MOST_STEPS:
             raise NoTrials(f"The kernel had run more than {MOST_STEPS:,} statements.")
         names, later = self._read(source, node)
@@ -111,8 +165,6 @@ class _Reader:
         used += names.uses & _ALWAYS_THERE & self._makers.keys()
         used = [name for name in set(used) if name in self._makers]
         needs = [self._makers[name] for name in used]
-        if raised and names.effects:  # It may never have run, and must not start to now.
-            needs.append(frozenset(each.number for each in self.steps if each.cell == cell))
         step = Step(
             number,
             cell,
@@ -120,10 +172,9 @@ class _Reader:
             needs=tuple(needs),
             could_use=tuple(self._binders[name] for name in used),
             changes=frozenset(n for name in names.changes for n in self._makers.get(name, ())),
-            effects=tuple(sorted(names.effects)),
             is_setting=names.is_setting,
             imports=tuple(_modules(node)),
-            is_fatal=is_fatal,
+            **facts,
         )
         self.steps.append(step)
         for name in names.binds:
@@ -144,7 +195,7 @@ class _Reader:
                 for name in names.replaces - paths.keys():
                     self._imports.pop(name, None)
                 return names, later
-        return Names(words_in(source), words_in(source), effects={"could not be read"}), Names()
+        return Names(words_in(source), words_in(source)), Names()
 
     def _follow_calls(self, names: Names, later: Names) -> None:
         """Whatever mentions a function may call it; and so may the value that it makes."""

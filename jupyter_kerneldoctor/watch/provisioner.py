@@ -171,6 +171,7 @@ class KernelDoctorProvisioner(LocalProvisioner):
         env = options.get("env") or os.environ
         cwd = os.path.abspath(options.get("cwd") or os.curdir)
         runtime = describe_launch(argv, env, cwd, self.kernel_spec.language or None)
+        core.launch_variables.remember(self.kernel_id, env)
         launch = Launch(
             self.kernel_id,
             getattr(self.parent, "kernel_name", None) or None,

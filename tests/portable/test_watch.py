@@ -159,4 +159,8 @@ def test_the_commands(home, start_server):
 def test_the_shortest_script(server, kernel):
     kernel.run("unused = 1")
     death = kernel.die(SEGFAULT)
-    assert server.home.cli("minimize", death["id"], "--yes").stdout == f"{SEGFAULT}\n"
+    if sys.platform != "linux":
+        refused = server.home.cli("minimize", death["id"], "--yes")
+        assert refused.returncode == 1 and "only imports are run" in refused.stderr
+    result = server.home.cli("minimize", death["id"], "--yes", "--unprotected")
+    assert result.stdout == f"{SEGFAULT}\n"

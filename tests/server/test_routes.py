@@ -27,6 +27,9 @@ ROUTES = [
     ("POST", "explain", "write"),
     ("POST", "incidents/{id}/restore", "write"),
     ("DELETE", "incidents/{id}/restore", "write"),
+    ("GET", "incidents/{id}/environment", "read"),
+    ("GET", "incidents/{id}/trials", "read"),
+    *((method, "incidents/{id}/trials", "write") for method in ("POST", "PATCH", "DELETE")),
     ("GET", "kernels/any/activity", "read"),
     ("POST", "kernels/any/copy", "write"),
     ("DELETE", "kernels/any/copy", "write"),
@@ -60,6 +63,13 @@ def test_every_route_is_authenticated_and_authorized(server, deaths, method, rou
     assert ask(server, method, route, headers={}).status_code == 403
     denied = {"Authorization": f"token {server.token}", "X-Deny": f"{action} kerneldoctor"}
     assert ask(server, method, route, headers=denied).status_code == 403
+
+
+def test_a_kernels_variables_are_only_for_whoever_may_run_code(server, deaths):
+    route = f"incidents/{deaths[0]['id']}/environment"
+    denied = {"Authorization": f"token {server.token}", "X-Deny": "execute kernels"}
+    assert ask(server, "GET", route, headers=denied).status_code == 403
+    assert ask(server, "GET", route).json()["variables"]["JPY_SESSION_NAME"].endswith("one.ipynb")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
+import contextlib
 import json
 import os
+import socket
 import subprocess
+import sys
+import threading
 import zipfile
+from pathlib import Path
 
 import psutil
 
@@ -38,12 +43,46 @@ def find_fix(home, *words, **env):
     return json.loads(result.stdout) | {"said": result.stderr}
 
 
-def start(home, *words, **options):
+def start(home, *words, forbidding=(), **options):
     """With its temporary files in a folder that it returns too."""
     scratch = home.path / "t"
     scratch.mkdir(exist_ok=True)
     env = home.env(TMPDIR=str(scratch))
-    return subprocess.Popen([*COMMAND, *words], env=env, text=True, **options), scratch
+    return subprocess.Popen(
+        [*forbid(*forbidding), *COMMAND, *words], env=env, text=True, **options
+    ), scratch
+
+
+def forbid(*what):
+    """Goes before a command, which then finds a system with no `namespaces` or no `landlock`."""
+    return [sys.executable, str(Path(__file__).with_name("forbid.py")), ",".join(what)][
+        : 3 * bool(what)
+    ]
+
+
+class Listener:
+    """A server that answers each connection with the number of those before it."""
+
+    def __init__(self, family, address):
+        self._socket, self.connections = socket.create_server(address, family=family), 0
+        self.address = self._socket.getsockname()
+        self._thread = threading.Thread(target=self._serve)
+        self._thread.start()
+
+    def _serve(self):
+        with contextlib.suppress(OSError):
+            while connection := self._socket.accept()[0]:
+                self.connections += 1
+                with connection, contextlib.suppress(OSError):
+                    connection.send(bytes([(self.connections - 1) % 256]))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._socket.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+        self._socket.close()
 
 
 def trial_processes(scratch):

@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -7,7 +8,7 @@ import pytest
 from tests.environments import environment
 from tests.harness import SEGFAULT, wait_for
 from tests.heavy.test_real_libraries import TWO_OPENMP
-from tests.trials.helpers import die_after, find_fix, listing, write_wheel
+from tests.trials.helpers import Listener, die_after, find_fix, listing, write_wheel
 from tests.trials.test_minimize import die_by_luck
 
 # Named like a library on our list, since only those are fetched on the word of a Python stack.
@@ -80,6 +81,28 @@ def test_an_order_of_imports(server):
     server.kernel().run("\n".join([fix["command"], *cells]))
 
 
+TAKES_THE_PORT = """
+import json, os, socket, sys
+turn = socket.create_connection({address}).recv(1)[0]
+if turn % 2:
+    taken = socket.create_server(("127.0.0.1", json.load(open(sys.argv[1]))["shell_port"]))
+    taken.set_inheritable(True)
+os.execv(sys.executable, [sys.executable, "-m", "ipykernel_launcher", "-f", *sys.argv[1:]])
+"""
+
+
+def test_a_trial_whose_port_was_taken_is_repeated(home, start_server):
+    add_experiments(home)
+    with Listener(socket.AF_INET, ("127.0.0.1", 0)) as counter:
+        wrapper = TAKES_THE_PORT.format(address=counter.address)
+        name = home.add_kernelspec("unlucky", [sys.executable, "-c", wrapper, "{connection_file}"])
+        server = start_server()
+        cell = "import ctypes, os\nos.getenv('USELESS') or ctypes.string_at(0)"
+        result = find_fix(home, die_after(server, [cell], name)["id"], "--network")
+    assert outcomes(result) == [("%env USELESS=1", "fixed")]
+    assert "none of 5 runs with this, and in 5 of 5 without" in result["fix"]["text"]
+
+
 def test_nothing_is_claimed_where_nothing_works(server):
     result = find_fix(server.home, die_after(server, [SEGFAULT])["id"])
     assert (result["reproduced"], result["trials"], result["fix"]) == (True, [], None)
@@ -100,11 +123,13 @@ def test_the_route(home, start_server):
             lambda: (now := server.request("GET", route).json())["state"] == state and now
         )
 
-    assert [status("POST", goal="other"), status("POST", goal="minimize")] == [400, 200]
+    refused = [{"goal": "other"}, {"network": "yes"}, {"unprotected": True}]
+    assert [status("POST", **{"goal": "minimize", **body}) for body in refused] == [400] * 3
+    assert status("POST", goal="minimize") == 200
     once("asking")
     assert status("DELETE") == 200 and once("cancelled")
     assert status("POST", goal="find-fix") == 200
-    assert "It is slow." in once("asking")["question"]["notes"][2]
+    assert "It is slow." in " ".join(once("asking")["question"]["notes"])
     answers = [status("PATCH", question=number, agree=True) for number in (2, 1, 1)]
     assert [*answers, status("POST", goal="minimize")] == [409, 200, 409, 409]
     result = once("done")["result"]

@@ -1,14 +1,14 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 
-import psutil
 import pytest
 
-from tests.harness import SEGFAULT, wait_for
-from tests.trials.helpers import analysis, die_after, start, trial_processes
+from tests.harness import SEGFAULT
+from tests.trials.helpers import Listener, analysis, die_after, start
 
 FLAKY = "import ctypes, random\nif random.SystemRandom().random() < 1 / 3: ctypes.string_at(0)"
 
@@ -60,46 +60,22 @@ def test_a_magic_a_function_and_a_secret(server):
     assert "Shortest script" in report and "a1B2" not in report
 
 
-def test_widening_asks_again(server):
+def test_it_asks_once_and_shows_all_that_it_may_run(server):
     death = die_after(server, ["import ctypes\nat = [id(0)]", "at[0] = 8", "ctypes.string_at(*at)"])
     ours, theirs = os.openpty()
-    process, _ = start(server.home, "minimize", death["id"], stdin=theirs, stderr=subprocess.PIPE)
-    os.write(ours, b"y\n")
-    said = ""
-    while said.count("[y/N]") < 2:
-        said += process.stderr.read(1) or pytest.fail(said)
-    first, second, _ = said.split("[y/N]")
-    assert "at[0] = 8" not in first and "at[0] = 8" in second
-    process.send_signal(signal.SIGINT)
-    assert process.wait() == 130
-
-
-@pytest.mark.parametrize("victim", ["command", "runner", "neither"])
-def test_an_end_leaves_no_process_or_folder(home, start_server, victim):
-    source = (
-        "import os, subprocess, time\n"
-        "if os.path.exists('armed'): subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
-        "while os.path.exists('armed'): time.sleep(1)\n"
-        "os._exit(3)"
-    )
-    die_after(start_server(), [f"exec({source!r})"])
-    (home.root / "armed").touch()
-    process, scratch = start(home, "minimize", "--yes", stderr=subprocess.DEVNULL)
-    wait_for(lambda: "sleep" in [each.name() for each in trial_processes(scratch)])
-    (runner,) = psutil.Process(process.pid).children()
-    if victim == "neither":
-        process.send_signal(signal.SIGINT)
-    else:
-        (runner if victim == "runner" else process).kill()
-    process.wait()
-    wait_for(lambda: not (trial_processes(scratch) or list(scratch.iterdir())))
+    pipes = {"stdin": theirs, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process, _ = start(server.home, "minimize", death["id"], **pipes)
+    os.write(ours, b"y\nn\n")
+    script, said = process.communicate()
+    question, _ = said.split("[y/N]")
+    assert "at[0] = 8" in question and "at[0] = 8" in script
 
 
 @pytest.mark.parametrize(
     ("body", "limit", "words"),
     [
         ("kept.append(b'x' * 10**7)", ("--memory", "300M"), "its limit of 300 MB"),
-        ("pass", ("--timeout", "3"), "its limit of 3 s"),
+        ("pass", ("--timeout", "1"), "its limit of 1 s"),
     ],
 )
 def test_limits(server, body, limit, words, tmp_path):
@@ -119,12 +95,49 @@ def test_a_crash_that_comes_one_time_in_three(server):
     assert re.search(r"in \d+ of \d+ runs", result.stderr)
 
 
-def test_a_cell_that_was_run_until_it_crashed_is_kept_once(server, tmp_path):
+def test_a_cell_that_was_run_until_it_crashed_is_kept_once(server):
     """Luck that can be counted on: it dies every second time, in whichever kernel."""
-    mark = bytes(tmp_path / "mark")
-    cell = (
-        "import ctypes\nlibc = ctypes.CDLL(None)\n"
-        f"if libc['mkdir']({mark!r}, 0o700) and not libc['rmdir']({mark!r}): ctypes.string_at(0)"
-    )
-    result = server.home.cli("minimize", die_after(server, [cell] * 2)["id"], "--yes")
+    with Listener(socket.AF_INET, ("127.0.0.1", 0)) as counter:
+        cell = (
+            "import ctypes, socket\n"
+            f"if socket.create_connection({counter.address}).recv(1)[0] % 2: ctypes.string_at(0)"
+        )
+        death = die_after(server, [cell] * 2)
+        result = server.home.cli("minimize", death["id"], "--yes", "--network")
     assert result.stdout == f"{cell}\n"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["raise SystemExit('stop')\nn = {never} and 0", "ctypes.string_at(n)"],
+        ["%%capture\n1 / n\nn = {never} and 0", "ctypes.string_at(n)"],
+        ["%%time\nm = n\n1 / n\nn = {never} and 0", "ctypes.string_at(m + n)"],
+        ["at = [id(0)]", "at[0] = n", "ctypes.string_at(*at); {never}"],
+        ["go = []", "go.append(1)", "if go: os._exit(3)\n{never}"],
+    ],
+    ids=["raised", "captured", "timed", "on the fatal line", "with no known line"],
+)
+def test_what_the_kernel_never_reached_is_never_run(server, cells):
+    with Listener(socket.AF_INET, ("127.0.0.1", 0)) as listener:
+        never = f"socket.create_connection({listener.address})"
+        cells = ["import ctypes, os, socket; n = 0", *(cell.format(never=never) for cell in cells)]
+        result = server.home.cli("minimize", die_after(server, cells)["id"], "--yes", "--network")
+    assert result.returncode == 0, result.stderr
+    assert listener.connections == 0 and "create_connection" not in result.stdout
+
+
+def test_a_trial_has_the_kernels_variables_and_not_the_terminals(home, start_server):
+    server = start_server(env={"ADDRESS": "0", "PASSWORD": "correct horse"})
+    cell = "os.getenv('SAFE') or ctypes.string_at(int(os.environ['ADDRESS']))"
+    death = die_after(server, ["import ctypes, os", cell])
+    terminal = home.env(SAFE="1")
+    assert cell in home.cli("minimize", death["id"], "--yes", env=terminal).stdout
+    stored = [file.read_bytes() for file in home.data.rglob("*.json")]
+    assert stored and not [each for each in stored if b"correct horse" in each]
+
+    server.stop()
+    result = home.cli("minimize", death["id"], "--yes", env=terminal)
+    last_line = result.stderr.splitlines()[-1]
+    assert "KeyError: 'ADDRESS'" in last_line
+    assert "The kernel had ADDRESS and PASSWORD, not set here." in last_line

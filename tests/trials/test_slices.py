@@ -77,44 +77,44 @@ def test_the_second_adds_what_changes_them(change):
 
 
 @pytest.mark.parametrize(
-    ("source", "effect"),
+    ("source", "is_run"),
     [
-        ("open('f', 'a')", "writes"),
-        ("open('f', mode)", "writes"),
-        ("h5py.File(name, mode='r+')", "writes"),
-        ("a.to_csv('f')", "writes"),
-        ("path.write_text('')", "writes"),
-        ("from os import remove as r\nr('f')", "deletes"),
-        ("import shutil\ndef tidy(): shutil.rmtree('d')\ntidy()", "deletes"),
-        ("import requests as r\nr.get(url)", "sends"),
-        ("!rm f", "runs a command"),
-        ("%%writefile f\ntext", "runs a command"),
-        ("open('f').read()", None),
-        ("a.rename(columns={})", None),
-        ("a.remove(1)", None),
-        ("import sys\nsys.stdout.write('')", None),
-        ("def tidy(): path.unlink()", None),
-        ("%matplotlib inline", None),
+        ("%pip install a", False),
+        ("!conda install a", False),
+        ("%%bash\npip install a", False),
+        ("subprocess.check_call([sys.executable, '-m', 'pip', 'install', 'a'])", False),
+        ("print('First pip install a')", True),
+        ("!rm f", True),
     ],
 )
-def test_effects(source, effect):
-    *_, step, _ = steps_of(incident_of(source, "crash()"))
-    assert step.effects == ((effect,) if effect else ())
+def test_installs_are_never_run(source, is_run):
+    assert len(sliced(source, "crash()")[-1]) == 1 + is_run
 
 
-def test_effects_come_last_and_installs_never():
-    found = sliced("%pip install a", "a = f()", "n = a.to_csv('f')", "m = n", "b = 1", "g(a)")
-    assert found[-2:] == [
-        ["a = f()", "b = 1", "g(a)"],
-        ["a = f()", "n = a.to_csv('f')", "m = n", "b = 1", "g(a)"],
-    ]
+@pytest.mark.parametrize(
+    ("source", "stopped_at", "reached"),
+    [
+        ("a = 1\nb = f()\nc = 3", 2, ["a = 1", "b = f()"]),
+        ("a = 1\nfor b in c:\n    f()\nd = 4", 3, ["a = 1", "for b in c:\n    f()"]),
+        ("a = 1\nf(); c = 3", 2, ["a = 1", "f()"]),
+        ("a = 1\nb = f()\nc = 3", None, ["a = 1"]),
+    ],
+)
+def test_what_is_behind_an_exception_is_never_run(source, stopped_at, reached):
+    cells = RanCell(1, source, failed=True, stopped_at=stopped_at), RanCell(2, "g(c)")
+    assert sliced("", "g(c)", cells=cells)[-1] == [*reached, "g(c)"]
 
 
-@pytest.mark.parametrize("guard", ["path = 'copy'", "os.chdir('copies')", "path.name = 'copy'"])
-def test_an_effect_never_outlives_what_aimed_it(guard):
-    steps = steps_of(incident_of("import os", "path = f()", guard, "a = os.remove(path)", "g(a)"))
-    assert all(steps[2] in program for program in slices(steps))
-    assert [step.number for step in without(tuple(steps), [steps[2]], steps)] == [0, 1]
+def test_a_statement_goes_with_the_one_that_made_its_name():
+    steps = tuple(steps_of(incident_of("a = 1", "b = a", "c = 2", "g(c)")))
+    assert without(steps, steps[:1]) == steps[2:]
+
+
+def test_with_no_confinement_only_imports_are_run():
+    steps = steps_of(incident_of("import a\na.f()", "from b import c\nc()"), only_imports=True)
+    assert [step.source for step in slices(steps)[-1]] == ["import a", "from b import c"]
+    with pytest.raises(NoTrials, match="--unprotected"):
+        steps_of(incident_of("import a", "a.f()"), only_imports=True)
 
 
 @pytest.mark.parametrize(
@@ -128,12 +128,6 @@ def test_an_effect_never_outlives_what_aimed_it(guard):
 def test_refusals(options, words):
     with pytest.raises(NoTrials, match=words):
         steps_of(incident_of("f()", **options))
-
-
-def test_an_effect_behind_an_exception_is_not_set_free():
-    cells = RanCell(1, "assert False\nname = path.unlink()", failed=True), RanCell(2, "f(name)")
-    steps = steps_of(incident_of("", "f(name)", cells=cells))
-    assert slices(steps) == [tuple(steps)] and without(tuple(steps), steps[:1], steps) == ()
 
 
 def test_a_rarer_crash_needs_more_clean_runs():

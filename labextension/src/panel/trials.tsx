@@ -13,6 +13,7 @@ export function TrialsView({ incident }: { incident: WholeIncident }) {
   const { feed, isVisible, trans } = usePanel();
   const [trials, setTrials] = useState<Trials | null>(null);
   const [failure, setFailure] = useState<string | null>(null);
+  const [network, setNetwork] = useState(false);
   const [changes, setChanges] = useState(0);
   const { id, reproducer } = incident;
 
@@ -45,7 +46,7 @@ export function TrialsView({ incident }: { incident: WholeIncident }) {
       .then(() => setChanges(count => count + 1));
   };
   const start = (goal: Goal, label: string) => (
-    <TextButton onClick={send('POST', { goal })}>{label}</TextButton>
+    <TextButton onClick={send('POST', { goal, network })}>{label}</TextButton>
   );
   const { message, progress, question, result, state } = trials ?? {};
   const words = {
@@ -75,15 +76,16 @@ export function TrialsView({ incident }: { incident: WholeIncident }) {
           <Command text={reproducer.script.trimEnd()} />
         </>
       )}
+      {!(trials && isUnderWay(trials)) && (
+        <label className="jp-KernelDoctor-hint">
+          <input type="checkbox" checked={network} onChange={() => setNetwork(!network)} />{' '}
+          {trans.__('Let the code use the network')}
+        </label>
+      )}
       <div className="jp-KernelDoctor-buttons">
         {question && (
           <TextButton onClick={send('PATCH', { question: question.number, agree: true })}>
             {trans.__('Run this code')}
-          </TextButton>
-        )}
-        {question && question.number > 1 && (
-          <TextButton onClick={send('PATCH', { question: question.number, agree: false })}>
-            {trans.__('Go on without it')}
           </TextButton>
         )}
         {trials && isUnderWay(trials) ? (
@@ -107,16 +109,9 @@ function QuestionView({ question }: { question: Question }) {
   const { trans } = usePanel();
   return (
     <>
-      {question.code.map(({ effects, source }, index) => (
-        <React.Fragment key={index}>
-          <code className="jp-KernelDoctor-code">{printable(source)}</code>
-          {effects.length > 0 && (
-            <span className="jp-KernelDoctor-risk">
-              {trans.__('This %1.', effects.join(' and '))}
-            </span>
-          )}
-        </React.Fragment>
-      ))}
+      <code className="jp-KernelDoctor-code jp-KernelDoctor-trialCode" tabIndex={0}>
+        {printable(question.code.map(({ source }) => source).join('\n'))}
+      </code>
       {question.notes.map(note => (
         <Hint key={note}>{printable(note)}</Hint>
       ))}

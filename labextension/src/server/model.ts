@@ -185,7 +185,7 @@ export type Goal = 'minimize' | 'find-fix';
 export interface Question {
   number: number;
   text: string;
-  code: { source: string; effects: string[] }[];
+  code: { source: string }[];
   notes: string[];
 }
 

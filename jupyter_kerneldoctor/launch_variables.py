@@ -1,0 +1,24 @@
+"""The environment variables that recent kernels were launched with, kept only in memory."""
+
+import sys
+from collections.abc import Mapping
+
+MOST_KERNELS = 200
+
+
+class LaunchVariables:
+    """They outlive their kernel, since a trial of its death may come later."""
+
+    def __init__(self) -> None:
+        self._by_kernel: dict[str, Mapping[str, str]] = {}  # oldest first
+
+    def remember(self, kernel_id: str, variables: Mapping[str, str]) -> None:
+        self._by_kernel.pop(kernel_id, None)
+        # Nearly all are the same for each kernel, so they share their strings.
+        shared = {sys.intern(name): sys.intern(str(value)) for name, value in variables.items()}
+        self._by_kernel[kernel_id] = shared
+        if len(self._by_kernel) > MOST_KERNELS:
+            del self._by_kernel[next(iter(self._by_kernel))]
+
+    def of(self, kernel_id: str) -> Mapping[str, str] | None:
+        return self._by_kernel.get(kernel_id)

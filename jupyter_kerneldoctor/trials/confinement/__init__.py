@@ -1,0 +1,1 @@
+"""Has the operating system keep a trial away from the user's files, sockets and processes."""
