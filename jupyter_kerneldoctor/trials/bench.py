@@ -27,7 +27,7 @@ from .trial import Change, Run, Statement, TrialRequest
 from .variables import KernelVariables
 
 _ATTEMPTS, _POLL_SECONDS, _LONGEST_LOG = 4, 0.05, 64 << 10
-_MOST_CHANGED_FILES = 20
+_MOST_CHANGED_FILES = 10_000
 _NO_CHANGE = Change()
 
 
@@ -105,7 +105,7 @@ class Bench:
         except ValueError:
             return Run("failed", " ".join(last_lines(said)) or "Its watcher ended early.")
         changed = itertools.islice(setup.changed_files(), _MOST_CHANGED_FILES)
-        return replace(run, changed_files=tuple(sorted(changed)))
+        return replace(run, changed_files=tuple(changed))
 
     def _follow(self, process: "subprocess.Popen[bytes]", request: bytes) -> Run | None:
         """Wait for its end, unless it has to be stopped. It keeps its other limits itself."""

@@ -14,7 +14,7 @@ from .slices import Program, without
 from .steps import Step
 
 MOST_RUNS = 300
-_MEASURING_RUNS = 5
+_MEASURING_RUNS, _MOST_NAMED = 5, 20
 _CHANCE_TO_KEEP_TOO_MUCH = 0.03  # for each statement, where the crash is a matter of luck
 _JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 _CHANGES_FILES = """\
@@ -27,32 +27,48 @@ _SHELL = "from IPython import InteractiveShell; get_ipython = InteractiveShell.i
 def minimize(reproduction: Reproduction) -> Json:
     if (program := reproduction.find([])) is None:
         raise NoTrials(reproduction.why_not())
-    program = _Shrinker(reproduction, program, 1).shrink()
-    program = _Shrinker(reproduction, program, PATIENT_RUNS).drop_repeats()
+    program = _shortest(reproduction, program, None)
+    whole = reproduction.slices[-1]
+    # Without a line that set a path, the script could delete a file that the cells never touched.
+    if reproduction.files_changed_by(program) and reproduction.has_died(whole, PATIENT_RUNS):
+        expected = reproduction.files_changed_by(whole)
+        if reproduction.files_changed_by(program) - expected:
+            program = _shortest(reproduction, whole, expected)
     deaths, runs = _measure(reproduction, program)
-    if deaths < runs:  # One run was then too few to show that a statement is needed.
-        tries = math.log(_CHANCE_TO_KEEP_TOO_MUCH) / math.log(1 - deaths / runs)
-        program = _Shrinker(reproduction, program, math.ceil(tries)).shrink()
-        deaths, runs = _measure(reproduction, program)
     script, needs_kernel = _script(reproduction, program, 1 if deaths == runs else PATIENT_RUNS)
     note = f"It died the same way in {deaths} of {runs} runs on a kernel."
     if reproduction.incident.diagnosis.category == "out-of-memory":
         note += " A run that reached the trials' limit of memory counted as a death."
     elif needs_kernel:
         note += " It did not with plain Python, so run it in a notebook's cell."
-    if changed := reproduction.last_death[program].changed_files:
+    if changed := sorted(reproduction.files_changed_by(program)):
         note += " It overwrites or deletes the files that its first lines name."
+        changed[_MOST_NAMED:] = ["and more"] * (len(changed) > _MOST_NAMED)
         names = (f"#   {one_line(path)}\n" for path in changed)
         script = "".join([_CHANGES_FILES, *names, script])
     reproducer = to_json(Reproducer(script, note, deaths, runs))
     return {**reproducer, "trials": reproduction.bench.runs}
 
 
+def _shortest(reproduction: Reproduction, program: Program, may_change: set[str] | None) -> Program:
+    program = _Shrinker(reproduction, program, 1, may_change).shrink()
+    program = _Shrinker(reproduction, program, PATIENT_RUNS, may_change).drop_repeats()
+    deaths, runs = _measure(reproduction, program)
+    if deaths < runs:  # One run was then too few to show that a statement is needed.
+        tries = math.log(_CHANCE_TO_KEEP_TOO_MUCH) / math.log(1 - deaths / runs)
+        program = _Shrinker(reproduction, program, math.ceil(tries), may_change).shrink()
+    return program
+
+
 class _Shrinker:
     """Removes halves, then quarters and so on. What lacks a name is never tried."""
 
-    def __init__(self, reproduction: Reproduction, program: Program, tries: int) -> None:
+    def __init__(
+        self, reproduction: Reproduction, program: Program, tries: int, may_change: set[str] | None
+    ) -> None:
+        """`may_change` are the only files that a shorter program may change. None means any."""
         self._reproduction, self._program, self._tries = reproduction, program, tries
+        self._may_change = may_change
 
     def shrink(self) -> Program:
         for narrower in self._reproduction.slices:
@@ -86,10 +102,15 @@ class _Shrinker:
         reproduction = self._reproduction
         if reproduction.bench.runs >= MOST_RUNS or not any(step.is_fatal for step in program):
             return False
-        tries = self._tries - reproduction.runs[program]
-        if is_fatal := bool(reproduction.deaths[program]) or reproduction.dies(program, tries):
-            self._program = program
-        return is_fatal
+        if not reproduction.has_died(program, self._tries):
+            return False
+        if (
+            self._may_change is not None
+            and reproduction.files_changed_by(program) - self._may_change
+        ):
+            return False
+        self._program = program
+        return True
 
     def _with_less_inside(self, position: int) -> Iterator[Program]:
         program = self._program

@@ -52,8 +52,8 @@ class Reproduction:
         # The whole history, in order, stops where the kernel did. A part of it might run on.
         if not self._steps[-1].is_known_to_have_run and self.dies(self.slices[-1], 1):
             self._forget_unreached(self.slices[-1])
-        found = next((program for program in self.slices if self._has_died(program, 1)), None)
-        if found is None and self._has_died(self.slices[-1], PATIENT_RUNS):
+        found = next((program for program in self.slices if self.has_died(program, 1)), None)
+        if found is None and self.has_died(self.slices[-1], PATIENT_RUNS):
             found = self.slices[-1]
         return None if found is None else self._forget_unreached(found)
 
@@ -84,8 +84,12 @@ class Reproduction:
             words.append(self.bench.confinement.explain(""))
         return " ".join(filter(None, [*words, *self._gaps()]))
 
-    def _has_died(self, program: Program, runs: int) -> bool:
+    def has_died(self, program: Program, runs: int) -> bool:
+        """Run it until it has died once, or has had that many runs in all."""
         return bool(self.deaths[program]) or self.dies(program, runs - self.runs[program])
+
+    def files_changed_by(self, program: Program) -> set[str]:
+        return set(self.last_death[program].changed_files)
 
     def _forget_unreached(self, program: Program) -> Program:
         """Drop the statements that come after the one in which `program` died."""

@@ -56,5 +56,5 @@ class Run:
     words: str = ""  # for another death, an overrun or a failure
     errors: tuple[Raised, ...] = ()
     reached: int = -1  # the last statement that began
-    changed_files: tuple[str, ...] = ()  # the first of the user's that a real run would change
+    changed_files: tuple[str, ...] = ()  # the user's, which a real run would change
     exit: Exit = field(default_factory=Exit)  # of a script

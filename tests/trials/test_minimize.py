@@ -127,6 +127,15 @@ def test_what_the_kernel_never_reached_is_never_run(server, cells):
     assert listener.connections == 0 and "create_connection" not in result.stdout
 
 
+def test_the_script_deletes_nothing_that_the_cells_did_not(server):
+    (server.home.root / "results").mkdir()
+    (server.home.root / "results" / "table.csv").touch()
+    cells = ["import ctypes, shutil\nout = {'to': 'results'}", "globals()['out']['to'] = 'spare'"]
+    cells.append("ctypes.string_at(shutil.rmtree(out['to'], ignore_errors=True) or 0)")
+    script = server.home.cli("minimize", die_after(server, cells)["id"], "--yes").stdout
+    assert script == "\n".join(cells) + "\n"
+
+
 def test_a_trial_has_the_kernels_variables_and_not_the_terminals(home, start_server):
     server = start_server(env={"ADDRESS": "0", "PASSWORD": "correct horse"})
     cell = "os.getenv('SAFE') or ctypes.string_at(int(os.environ['ADDRESS']))"
