@@ -1,17 +1,22 @@
 """Without a server (nbconvert, papermill, `jupyter execute`), verdicts go to stderr."""
 
+import logging
+
 from jupyter_core.paths import jupyter_config_path
 from traitlets.config import Application, Config
 
 from .config import read_settings
 from .core import Core
+from .fleet.failures import leave_out_messages
+from .fleet.own_words import in_own_words
 from .model import Incident
 from .parsing.terminal_text import one_line
-from .report.text import format_diagnosis, format_line
+from .report.text import format_diagnosis
 from .sources.console import Console
 
 
 def start_batch_core(config: Config) -> Core:
+    leave_out_messages(logging.getLogger(__package__))
     consoles = {1: Console(1), 2: Console(2)}
 
     def say(text: str) -> None:
@@ -23,15 +28,14 @@ def start_batch_core(config: Config) -> Core:
         say(f"kerneldoctor: {one_line(message)}\n")
 
     def say_verdict(incident: Incident) -> None:
+        if incident.kind == "error" or incident.count > 1:
+            return
+        diagnosis = in_own_words(incident, core.incidents.catalogue)
         if incident.kind == "warning":
-            warn(incident.diagnosis.summary)
-        elif incident.kind != "error" and incident.count == 1:
-            paragraphs = (
-                f"kerneldoctor: {format_diagnosis(incident.diagnosis)}",
-                format_line(incident.cell),
-                f"Details: jupyter kerneldoctor show {incident.id}",
-            )
-            say("\n" + "".join(f"{each}\n\n" for each in paragraphs if each))
+            warn(diagnosis.summary)
+        else:
+            details = f"Details: jupyter kerneldoctor show {incident.id}"
+            say(f"\nkerneldoctor: {format_diagnosis(diagnosis)}\n\n{details}\n\n")
 
     # Not every runner is a Jupyter application that has read these already.
     loader = Application()

@@ -49,13 +49,10 @@ def format_diagnosis(diagnosis: Diagnosis, heading: Callable[[str], str] = str) 
     return "\n".join(lines)
 
 
-def format_paragraph(incident: Incident) -> str:
-    """For the server's log."""
-    diagnosis = incident.diagnosis
+def format_paragraph(incident: Incident, diagnosis: Diagnosis) -> str:
+    """Word an incident for the server's log. `diagnosis` must quote nothing of the kernel's."""
     what = _WHAT_HAPPENED.get(incident.kind, "survived a fault")
-    where = f" ({incident.notebook})" if incident.notebook else ""
-    sentences = [f"Kernel {incident.kernel.id}{where} {what}.", diagnosis.summary]
-    sentences += [f"Evidence: {clue.text.rstrip('.')}." for clue in diagnosis.evidence[:1]]
+    sentences = [f"Kernel {incident.kernel.id} {what}.", diagnosis.summary]
     sentences += [f"Try: {fix.text}" for fix in diagnosis.fixes[:1]]
     sentences += [f"Cause: {diagnosis.cause} ({diagnosis.confidence})."]
     return one_line(" ".join([*sentences, f"More: jupyter kerneldoctor show {incident.id}"]))

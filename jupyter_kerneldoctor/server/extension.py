@@ -9,11 +9,12 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from ..config import KernelDoctor, read_settings
 from ..containment import contained, log_to
 from ..core import Core
+from ..fleet.failures import leave_out_messages
+from ..fleet.own_words import in_own_words
 from ..fleet.record import line_of, record_of
 from ..incidents.manager import Action
 from ..model import Incident
 from ..parsing.terminal_text import one_line
-from ..probe.mark import Unmarker
 from ..report.text import format_paragraph
 from ..serial import Json
 from ..watch.provisioner import CORE_ATTRIBUTE
@@ -45,6 +46,7 @@ class KernelDoctorExtension(ExtensionApp):
 
     def initialize_settings(self) -> None:
         log_to(self.log)
+        leave_out_messages(self.log)
         assert self._server.event_logger is not None
         self._loop, self._events = IOLoop.current(), self._server.event_logger
         settings = read_settings([self.config, self._server.config], self._warn)
@@ -129,8 +131,9 @@ class KernelDoctorExtension(ExtensionApp):
         )
 
     def _log_verdict(self, incident: Incident) -> None:
-        if incident.count == 1:
-            self.log.warning("%s", Unmarker()(format_paragraph(incident).encode()).decode())
+        if self._core and incident.count == 1:
+            diagnosis = in_own_words(incident, self._core.incidents.catalogue)
+            self.log.warning("%s", format_paragraph(incident, diagnosis))
             self.log.warning("%s", line_of(record_of(incident)))
 
     def _warn(self, message: str) -> None:
