@@ -255,7 +255,7 @@ class RanCell:
 
 @dataclass(frozen=True)
 class Worker:
-    """`command` is a command line, or the name that multiprocessing gave the process."""
+    """`command` is a program without its arguments, or multiprocessing's name for the process."""
 
     pid: int | None
     command: str
@@ -292,6 +292,8 @@ class ThreadActivity:
 
 @dataclass(frozen=True)
 class WorkerActivity:
+    """`command` is a program without its arguments."""
+
     pid: int
     command: str
     doing: str = ""

@@ -10,7 +10,7 @@ from ..kernels.events import PythonThread
 from ..kernels.snapshot import Snapshot
 from ..model import Activity, Cell, NativeFrame, PythonFrame, ThreadActivity, WorkerActivity
 from ..native.waits import Process
-from ..parsing.commands import A_PYTHON_WORKER, command_line, program_in, runs_python
+from ..parsing.commands import A_PYTHON_WORKER, command_line, runs_python, without_arguments
 from ..procfs import number_after, read_stat, read_text
 from .doing import doing
 from .family import Family, is_background
@@ -81,7 +81,7 @@ def look_at(snapshot: Snapshot, pid: int, ask: Questions, with_source: bool) -> 
     threads = sorted(
         map(describe, dict.fromkeys([own, *waits, *python])), key=lambda t: order[t.role]
     )
-    workers = tuple(_workers(family, snapshot, with_source))
+    workers = tuple(_workers(family, snapshot))
     activity = _activity(snapshot, python.get(own, ()), with_source)
     activity = replace(activity, threads=tuple(threads), workers=workers, note=note)
     background = {each.id or 0 for each in threads if each.role == "background"}
@@ -125,7 +125,7 @@ def _activity(snapshot: Snapshot, stack: Sequence[PythonFrame], with_source: boo
     return Activity("busy" if snapshot.in_callback else "idle", seconds, "")
 
 
-def _workers(family: Family, snapshot: Snapshot, with_source: bool) -> Iterator[WorkerActivity]:
+def _workers(family: Family, snapshot: Snapshot) -> Iterator[WorkerActivity]:
     """Those at work come first, and the first few get stacks."""
     locked = family.self_locked_forks()
 
@@ -142,12 +142,11 @@ def _workers(family: Family, snapshot: Snapshot, with_source: bool) -> Iterator[
         told = by_system_id(read_python_stacks(worker.pid) if has_python else (), worker)
         thread = told.get(main.thread) or told.get(worker.pid)
         python = thread.frames if thread else ()
-        line = command_line(worker.words)
-        program = None if family.is_fork(worker) else program_in(line)
+        program = None if family.is_fork(worker) else without_arguments(command_line(worker.words))
         state, words = doing(worker, main, python, native)
         yield WorkerActivity(
             worker.pid,
-            (line if with_source else program) if program else A_PYTHON_WORKER,
+            program or A_PYTHON_WORKER,
             words,
             _as_the_user_knows_it(python, snapshot),
             _with_packages(native),

@@ -16,6 +16,7 @@ from ..parsing.exit_status import exit_of
 from .blame import Blame, blame_crash, blame_running
 from .draft import IncidentDraft, draft_of
 from .memory import judge_kill
+from .secrets import OutputMasker
 
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 _REPORTED_BY_MACOS = (*DUMPED_SIGNALS, "SIGTRAP", "SIGKILL")
@@ -29,7 +30,7 @@ def draft_death(snapshot: Snapshot, ending: Ending, native: NativeStacks | None)
     stacks = native or NativeStacks()
     draft = draft_of(snapshot, _blame(snapshot, ending, status, stacks)).with_evidence(exit=status)
     if isinstance(ending, LaunchFailed):
-        return draft.with_findings(_failed_launch(ending))
+        return draft.with_findings(_failed_launch(ending, OutputMasker.for_kernel(snapshot)))
     draft = _with_what_was_seen(draft, snapshot)
     inspection = inspection_in(snapshot, ending)
     if inspection and inspection.signal != "SIGKILL":
@@ -141,8 +142,8 @@ def _why_not_held(snapshot: Snapshot) -> str:
     return "The kernel ended before it could be held: another handler or thread came first."
 
 
-def _failed_launch(failure: LaunchFailed) -> Finding:
+def _failed_launch(failure: LaunchFailed, masker: OutputMasker) -> Finding:
     error = failure.error
     code = errno.errorcode.get(getattr(error, "errno", None) or 0, "other")
-    text = f"{type(error).__name__}: {error}"[:1000]
+    text = masker.text(f"{type(error).__name__}: {error}")[:1000]
     return Finding("launch-failed", text, {"error": code, "program": failure.program})

@@ -21,6 +21,7 @@ from ..model import (
 )
 from .blame import Blame
 from .memory import memory_of
+from .secrets import OutputMasker, Pieces
 from .stacks import line_in, users_frames, with_cell_names
 
 
@@ -45,18 +46,26 @@ class IncidentDraft:
 
     def without_source(self) -> "IncidentDraft":
         cell = self.evidence.cell and replace(self.evidence.cell, source=None)
-        if death := self.evidence.worker_death:  # A command line is source too.
-            command = death.program or death.worker.command
-            death = replace(death, worker=replace(death.worker, command=command))
-        draft = self.with_evidence(cell=cell, worker_death=death)
-        return replace(draft, history=History(withheld=True))
+        return replace(self.with_evidence(cell=cell), history=History(withheld=True))
 
 
-def draft_of(snapshot: Snapshot, blame: Blame, history: int = HISTORY_CHARACTERS) -> IncidentDraft:
+def draft_of(
+    snapshot: Snapshot,
+    blame: Blame,
+    history: int = HISTORY_CHARACTERS,
+    output: int | None = None,
+    masker: OutputMasker | None = None,
+) -> IncidentDraft:
+    """`history` and `output` limit the characters that are kept. Output is masked here, before
+    a diagnosis can quote half of a secret."""
     # Output and growth count from the start of what was running, whosever code is to blame.
     active = snapshot.current if blame.origin else blame.run
     since, until = (active.start, active.end) if active else (snapshot.idle_since or 0, None)
-    stderr, stdout = snapshot.output.stderr.text_pieces(), snapshot.output.stdout.text_pieces()
+    masker = masker or OutputMasker.for_kernel(snapshot)
+    stderr, stdout = (
+        masker.pieces(_last(stream.text_pieces(), output))
+        for stream in (snapshot.output.stderr, snapshot.output.stdout)
+    )
     in_callback = blame.origin is not None and blame.origin.kind == "callback"
     evidence = Evidence(
         stderr=_text(stderr, since, until),
@@ -109,12 +118,23 @@ def _history(snapshot: Snapshot, last: Run | None, characters: int) -> History:
     return History(tuple(reversed(cells)), snapshot.dropped_runs + len(runs) - len(cells))
 
 
-def _text(pieces: list[tuple[float, str]], since: float = 0, until: float | None = None) -> str:
+def _last(pieces: Pieces, characters: int | None) -> Pieces:
+    if characters is None:
+        return pieces
+    kept: Pieces = []
+    for moment, text in reversed(pieces):
+        if characters > 0:
+            kept.append((moment, text[-characters:]))
+        characters -= len(text)
+    return kept[::-1]
+
+
+def _text(pieces: Pieces, since: float = 0, until: float | None = None) -> str:
     return "".join(text for moment, text in pieces if since <= moment <= (until or moment))
 
 
 def _parts(
-    stream: Literal["stderr", "stdout"], pieces: list[tuple[float, str]], runs: Sequence[Run]
+    stream: Literal["stderr", "stdout"], pieces: Pieces, runs: Sequence[Run]
 ) -> Iterator[OutputPart]:
     position, previous = 0, object()
     for moment, text in pieces:

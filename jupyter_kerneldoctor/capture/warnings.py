@@ -6,6 +6,7 @@ from ..kernels.snapshot import Snapshot
 from ..model import Finding, FindingKind, Growth
 from .blame import Blame, blame_running
 from .draft import IncidentDraft, draft_of
+from .secrets import OutputMasker
 
 
 def draft_memory_alarm(snapshot: Snapshot, kind: FindingKind, rate: float) -> IncidentDraft:
@@ -23,4 +24,6 @@ def draft_leak(snapshot: Snapshot, run: Run, leak: Growth) -> IncidentDraft:
 
 
 def draft_error(snapshot: Snapshot, run: Run, exception: str) -> IncidentDraft:
-    return draft_of(snapshot, Blame(run)).with_evidence(exception=exception)
+    masker = OutputMasker.for_kernel(snapshot)
+    draft = draft_of(snapshot, Blame(run), masker=masker)
+    return draft.with_evidence(exception=masker.text(exception))

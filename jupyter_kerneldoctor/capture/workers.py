@@ -10,11 +10,12 @@ from ..kernels.snapshot import Snapshot
 from ..memory import oom
 from ..model import Cell, Finding, Memory, PythonFrame, Worker, WorkerDeath
 from ..native.frames import find_culprit
-from ..parsing.commands import A_PYTHON_WORKER, program_in
+from ..parsing.commands import A_PYTHON_WORKER, program_in, without_arguments
 from ..parsing.dumps import DUMPED_SIGNALS, FATAL, Dump, last_dump
 from .blame import Blame
 from .draft import IncidentDraft, draft_of
 from .memory import memory_of, with_logged_size
+from .secrets import OutputMasker
 from .stacks import innermost_cell, line_in, users_frames, with_cell_names
 
 CRASHES = DUMPED_SIGNALS | {"SIGTRAP", "SIGSYS", "SIGXCPU", "SIGXFSZ"}
@@ -38,7 +39,8 @@ def draft_worker_death(
 ) -> IncidentDraft | None:
     """None for a kill that somebody may well have meant."""
     blame = Blame(run, waiting_stack=ended.cell_stack or (dump.frames if dump else ()))
-    draft = draft_of(snapshot, blame)
+    masker = OutputMasker.for_kernel(snapshot, ended.command)
+    draft = draft_of(snapshot, blame, masker=masker)
     memory, finding = draft.evidence.memory, None
     if ended.exit.signal == "SIGKILL":
         memory, finding = _judge_kill(snapshot, run, ended)
@@ -46,12 +48,12 @@ def draft_worker_death(
         if is_meant and not finding:
             return None
     # A command's streams are its own, unless it shares the kernel's.
-    stderr = ended.words or draft.evidence.stderr
+    stderr = masker.text(ended.words) or draft.evidence.stderr
     if dump is None and FATAL in stderr:
         dump = last_dump(stderr)
     stack = _own_frames(dump.frames) if dump and dump.signal else []
     program = program_in(ended.command)
-    worker = Worker(ended.pid, ended.command or ended.name or A_PYTHON_WORKER)
+    worker = Worker(ended.pid, without_arguments(ended.command) or ended.name or A_PYTHON_WORKER)
     draft = draft.with_evidence(
         exit=ended.exit,
         stderr=stderr,

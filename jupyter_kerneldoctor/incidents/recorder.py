@@ -89,7 +89,8 @@ class FlightRecorder:
 
 def flight_record(snapshot: Snapshot, store_source: bool) -> FlightRecord:
     blame = blame_running(snapshot, snapshot.last_seen_stack)
-    draft = draft_of(snapshot, blame, _HISTORY_CHARACTERS)
+    draft = draft_of(snapshot, blame, _HISTORY_CHARACTERS, 2 * _OUTPUT_CHARACTERS)
+    # More was read than is kept, so that a secret at the cut was masked whole.
     output = Output(
         draft.output.stderr[-_OUTPUT_CHARACTERS:], draft.output.stdout[-_OUTPUT_CHARACTERS:]
     )

@@ -4,12 +4,14 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 from ..capture.draft import IncidentDraft
 from ..capture.memory import with_logged_size
+from ..capture.secrets import OutputMasker
 from ..memory import oom
-from ..model import Exit, Finding, Incident, Rescue
+from ..model import Exit, Finding, Incident, Output, Rescue
 from ..serial import from_json, to_json
 from ..store.files import json_files, read_json
 from ..store.flights import flights_folder, is_lost, this_place
@@ -75,6 +77,9 @@ class Recovery:
 
 def _lost(record: FlightRecord) -> IncidentDraft:
     draft = record.case.with_findings(Finding("server-lost", _LOST))
+    # The release that wrote the record may have masked less.
+    mask = OutputMasker((), [cell.source for cell in draft.history.cells]).text
+    draft = replace(draft, output=Output(mask(draft.output.stderr), mask(draft.output.stdout)))
     memory, pid = draft.evidence.memory, draft.kernel.pid
     finding = oom.at_the_limit(memory)
     # The system's log and counters say something only where they are the same ones.
