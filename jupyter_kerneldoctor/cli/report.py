@@ -10,12 +10,21 @@ from .terminal import CommandError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_and_output(parser)
+    parser.add_argument(
+        "--keep-strings",
+        action="store_true",
+        help="show the code's strings, comments and magics' arguments, which may hold secrets",
+    )
+
+
+def add_id_and_output(parser: argparse.ArgumentParser) -> None:
     add_id_argument(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="write to FILE, not to stdout")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    deliver(bug_report(find_incident(arguments.id)), arguments.output)
+    deliver(bug_report(find_incident(arguments.id), arguments.keep_strings), arguments.output)
     return 0
 
 

@@ -4,7 +4,8 @@ import argparse
 
 from ..report.script import NoScript, reproducer
 from .lookup import find_incident
-from .report import add_arguments, deliver
+from .report import add_id_and_output as add_arguments
+from .report import deliver
 from .terminal import CommandError
 
 __all__ = ["add_arguments", "run"]

@@ -3,7 +3,7 @@
 A cell may hold magics, be cut short or not parse at all, so this accepts any text."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 MAX_DEPTH = 24  # deeper brackets are read as operators, which bounds every walk of the tree
@@ -11,7 +11,7 @@ MAX_DEPTH = 24  # deeper brackets are read as operators, which bounds every walk
 _TOKEN = re.compile(
     r"(?P<comment>#[^\n]*)"
     # An apostrophe within a word opens no string.
-    r"""|(?P<prefix>[rbfuRBFU]{0,2})(?P<quote>\"\"\"|'''|["“\u2018]|(?<!\w)'|(?<=\b[rbfuRBFU])'"""
+    r"""|[rbfuRBFU]{0,2}(?P<quote>\"\"\"|'''|["“\u2018]|(?<!\w)'|(?<=\b[rbfuRBFU])'"""
     r"""|(?<=\b[rbfRBF]{2})')"""
     r"|(?P<name>[^\W\d]\w*)|(?P<number>\d[\w.]*)|\\\n"
     r"|(?P<operator><<?-|->|[=!:+<>]=|=>|::|%\|\|%|%>%|\|>|\|\||\?\?|[^\s\\]|\n)"
@@ -38,11 +38,7 @@ class Node:
     text: str
     start: int
     end: int
-    formatted: bool = False
     children: list["Node"] = field(default_factory=list)
-
-    def is_word(self, *words: str) -> bool:
-        return self.kind == "name" and self.text in words
 
 
 def tokenize(text: str) -> Iterator[Node]:
@@ -53,7 +49,7 @@ def tokenize(text: str) -> Iterator[Node]:
             body = _STRING_BODY[match["quote"]].match(text, position)
             assert body  # each pattern matches the empty text
             position = body.end()
-            yield Node("string", body[1], *body.span(1), "f" in match["prefix"].lower())
+            yield Node("string", body[1], *body.span(1))
         elif match["comment"]:
             yield Node("comment", match[0][1:], match.start() + 1, position)
         elif match.lastgroup:
@@ -98,25 +94,3 @@ def _closed_brackets(tokens: list[Node]) -> set[int]:
         elif unclosed and unclosed[-1].kind == _OPENERS.get(token.kind):
             closed.add(unclosed.pop().start)
     return closed
-
-
-def split(nodes: list[Node], separators: Container[str]) -> list[list[Node]]:
-    """The runs between separators, without empty ones."""
-    parts: list[list[Node]] = [[]]
-    for node in nodes:
-        if node.kind in separators:
-            parts.append([])
-        else:
-            parts[-1].append(node)
-    return [part for part in parts if part]
-
-
-def inner_text(tokens: list[Node]) -> str:
-    """Only the contents of strings and comments, each at its own offset, to be read as code."""
-    pieces, done = [], 0
-    for token in tokens:
-        if token.kind in ("string", "comment"):
-            text = re.sub(r"""\\(?=["'])""", " ", token.text).replace("\\n", "\n ")
-            pieces += ["\n".ljust(token.start - done), text]
-            done = token.end
-    return "".join(pieces)

@@ -1,13 +1,16 @@
 """An incident as a bug report in Markdown, fit to paste into a public issue tracker."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from .. import __version__, units
 from ..diagnosis.facts import describe_argument
 from ..model import Incident
+from ..parsing.credentials import REDACTED
 from ..parsing.terminal_text import one_line, without_raw_bytes
-from .redaction import EMAIL, HOME, HOST, SECRET, USER, Redactor
+from .privacy import Privacy
+from .redaction import EMAIL, HOME, HOST, USER
+from .source import COMMENT
 from .text import cell_name
 
 # Together these keep a report under the 65,536 characters that GitHub accepts.
@@ -21,51 +24,54 @@ _CODE_SPAN = re.compile(r"(`[^`<\]]{1,200}`)(?!`)")
 _MARKUP = re.compile(r"[\\`*~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]|^[#>+=|-]")
 _MENTION = re.compile(r"(?<![\w\]])([@#])(?=\w)")
 _OS_NAMES = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
+_NOT_SHOWN = "This code is left out, because its strings could not be told from the rest of it."
 _PHASES = {"executing": "running a cell", "startup": "starting", "idle": "idle"}
 
 
-def bug_report(incident: Incident) -> str:
-    return "\n\n".join(_Report(incident).paragraphs()) + "\n"
+def bug_report(incident: Incident, keep_strings: bool = False) -> str:
+    return "\n\n".join(_Report(incident, keep_strings).paragraphs()) + "\n"
 
 
 class _Report:
-    def __init__(self, incident: Incident) -> None:
-        self.incident = incident
-        self.redact = Redactor.for_incident(incident)
+    def __init__(self, incident: Incident, keep_strings: bool) -> None:
+        self.incident, self.keep_strings = incident, keep_strings
+        self.redact = Privacy(incident, keep_strings)
 
     def paragraphs(self) -> Iterator[str]:
-        incident, diagnosis = self.incident, self.incident.diagnosis
-        yield f"## {self.prose(diagnosis.summary)}"
-        yield self.prose(diagnosis.explanation)
+        incident, diagnosis, redact = self.incident, self.incident.diagnosis, self.redact
+        yield f"## {_prose(redact.diagnosis(diagnosis.summary))}"
+        yield _prose(redact.diagnosis(diagnosis.explanation))
         yield self.facts(self.what_happened())
         clues = [one_line(f"{clue.source}: {clue.text}") for clue in diagnosis.evidence]
-        yield from self.section("Evidence", "\n".join(clues))
+        yield from _section("Evidence", "\n".join(clues), redact.diagnosis)
         yield from self.cell()
         if reproducer := incident.reproducer:
             yield "### Shortest script that reproduces it"
-            yield _block(self.redact(reproducer.script).strip("\n").split("\n"), "python")
-            yield self.prose(reproducer.note)
+            script = redact.source(reproducer.script)
+            yield _NOT_SHOWN if script is None else _block(script.strip("\n").split("\n"), "python")
+            yield _prose(redact.diagnosis(reproducer.note))
         used = "\n".join(map(describe_argument, incident.arguments))
-        yield from self.section("What the line used", used)
+        yield from _section("What the line used", used, redact.names)
         python = [
             f"{frame.file}{f', line {frame.line}' if frame.line else ''}, in {frame.function}"
             for frame in incident.python_stack
         ]
-        yield from self.section("Python stack, innermost first", "\n".join(python))
+        yield from _section("Python stack, innermost first", "\n".join(python), redact.names)
         yield from self.native_stack()
         copies = [
             f"{copy.path}  ({_words(copy.package, copy.version) or 'no known package'})"
             for copy in incident.runtime_copies
         ]
-        yield from self.section("Copies of the runtime", "\n".join(copies))
-        yield from self.section("Last output on stderr", incident.output.stderr, from_end=True)
-        yield from self.section("Last output on stdout", incident.output.stdout, from_end=True)
+        yield from _section("Copies of the runtime", "\n".join(copies), redact.names)
+        for name, text in (("stderr", incident.output.stderr), ("stdout", incident.output.stdout)):
+            yield from _section(f"Last output on {name}", text, redact.output, from_end=True)
         yield "### Versions and platform"
         yield self.facts(self.versions())
         yield from self.fixes()
+        in_source = "" if self.keep_strings else f"`[string N]`, `{COMMENT}`, "
         yield (
-            f"Written by jupyter-kerneldoctor {__version__}. `{HOME}`, `{USER}`, `{HOST}`, "
-            f"`{EMAIL}` and `{SECRET}` mark what was left out."
+            f"Written by jupyter-kerneldoctor {__version__}. {in_source}`{HOME}`, `{USER}`, "
+            f"`{HOST}`, `{EMAIL}` and `{REDACTED}` mark what was left out."
         )
 
     def what_happened(self) -> Iterator[tuple[str, str | None]]:
@@ -113,8 +119,10 @@ class _Report:
         yield f"### {title}, line {cell.line}" if cell.line else f"### {title}"
         if self.incident.history.withheld:
             yield "The storing of cell source is turned off on this server."
-        elif cell.source:
-            lines = self.redact(cell.source, keep_lines=True).split("\n")
+        elif cell.source and (source := self.redact.source(cell.source)) is None:
+            yield _NOT_SHOWN
+        elif cell.source and source:
+            lines = source.split("\n")
             # Of a long cell, show the part that leads up to the fatal line.
             skipped = max(0, min(cell.line or 0, len(lines)) + 10 - MAX_BLOCK_LINES)
             if skipped and len(lines) > MAX_BLOCK_LINES:
@@ -128,40 +136,47 @@ class _Report:
             _words(frame.function or "??", frame.library, frame.package and f"({frame.package})")
             for frame in incident.native_stack
         ]
-        yield from self.section("Native stack, innermost first", "\n".join(frames))
+        yield from _section("Native stack, innermost first", "\n".join(frames), self.redact.names)
         note = incident.native_stack_note
         if not incident.complete:
             note = "It was still being read when this report was written."
         if note:
             yield from [] if frames else ["### Native stack"]
-            yield self.prose(note)
+            yield _prose(self.redact.names(note))
 
     def fixes(self) -> Iterator[str]:
         diagnosis = self.incident.diagnosis
         if diagnosis.fixes:
             yield "### Fixes that were suggested"
         for fix in diagnosis.fixes[:MAX_ITEMS]:
-            yield "- " + self.prose(_words(fix.text, fix.risk and f"Risk: {fix.risk}"))
+            # A proven fix is worded from the output of trials, which the incident does not hold.
+            is_proven = fix == self.incident.proven_fix
+            redact = self.redact.output if is_proven else self.redact.diagnosis
+            yield "- " + _prose(redact(_words(fix.text, fix.risk and f"Risk: {fix.risk}")))
             if fix.command:
-                yield _block(self.redact(fix.command).split("\n")[:4], "text")
+                yield _block(self.redact.diagnosis(fix.command).split("\n")[:4], "text")
 
     def facts(self, facts: Iterator[tuple[str, str | None]]) -> str:
         return "\n".join(
-            f"- {label}: {self.prose(text, MAX_LINE)}" for label, text in facts if text
+            f"- {label}: {_prose(self.redact.names(text), MAX_LINE)}"
+            for label, text in facts
+            if text
         )
 
-    def section(self, title: str, text: str, from_end: bool = False) -> Iterator[str]:
-        if text.strip():
-            yield f"### {title}"
-            # Redact before cutting: half of a secret no longer looks like one.
-            yield _block(
-                self.redact(without_raw_bytes(text)).strip("\n").split("\n"), "text", from_end
-            )
 
-    def prose(self, text: str, limit: int = MAX_SENTENCE) -> str:
-        """One line that holds no markup but simple code spans, and that pings nobody."""
-        parts = _CODE_SPAN.split(_clip(one_line(self.redact(text)), limit))
-        return "".join(part if index % 2 else _escape(part) for index, part in enumerate(parts))
+def _section(
+    title: str, text: str, redact: Callable[[str], str], from_end: bool = False
+) -> Iterator[str]:
+    if text.strip():
+        yield f"### {title}"
+        # Redact before cutting: half of a secret no longer looks like one.
+        yield _block(redact(without_raw_bytes(text)).strip("\n").split("\n"), "text", from_end)
+
+
+def _prose(text: str, limit: int = MAX_SENTENCE) -> str:
+    """One line that holds no markup but simple code spans, and that pings nobody."""
+    parts = _CODE_SPAN.split(_clip(one_line(text), limit))
+    return "".join(part if index % 2 else _escape(part) for index, part in enumerate(parts))
 
 
 def _escape(text: str) -> str:

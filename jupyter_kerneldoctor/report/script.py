@@ -11,7 +11,7 @@ from importlib import resources
 from ..model import Incident, RanCell
 from ..parsing.magics import plain_python
 from ..parsing.terminal_text import one_line, printable
-from .redaction import Redactor
+from .privacy import Privacy
 
 INTERRUPT_AFTER_SECONDS = 5
 IDLE_WAIT_SECONDS = 10
@@ -85,7 +85,7 @@ def _header(incident: Incident) -> Iterator[str]:
     version = f" (Python {incident.runtime.version})" if incident.runtime.version else ""
     dropped = incident.history.dropped
     for paragraph in (
-        Redactor.for_incident(incident)(incident.diagnosis.summary),
+        Privacy(incident, keep_strings=True).diagnosis(incident.diagnosis.summary),
         ending and f"{'A worker' if incident.worker else 'The kernel'} ended with {ending}.",
         f"Run this file in the notebook's folder, with the kernel's interpreter{version}. It does "
         "all that the cells did, shell commands included, but it skips those that install "

@@ -185,8 +185,12 @@ class ReportHandler(Handler):
     async def get(self, incident_id: str) -> None:
         from ..report.markdown import bug_report  # Most servers never need it.
 
+        keep_strings = self.get_query_argument("keep_strings", "false")
+        if keep_strings not in ("true", "false"):
+            raise Refusal(400, "keep_strings must be true or false.")
         incident = from_json(Incident, await self.incident(incident_id))
-        self.reply_text(await self.compute(lambda: bug_report(incident)), "text/markdown")
+        report = await self.compute(lambda: bug_report(incident, keep_strings == "true"))
+        self.reply_text(report, "text/markdown")
 
 
 class ScriptHandler(Handler):

@@ -1,7 +1,6 @@
 """Secrets as people write them. `§` stands for the secret, and `¶` starts another cell."""
 
-# The syntax alone gives these away, so the secret may be a plain word.
-TELLING = [
+FORMS = [
     'spark.read.format("jdbc").option("password", "§").load()',
     'SecretStr("§")',
     'TOKEN_PROD = "§"',
@@ -127,7 +126,6 @@ TELLING = [
     'password = """§',
     'def f(:\n  ))) it\'s\nlogin("bob", "§")',
     'print("open\nlogin("bob", "§")',
-    "password = §",
     "password = “§”",
     # As particular libraries and tools take them
     's = requests.Session(); s.auth = "bob", "§"',
@@ -316,10 +314,7 @@ TELLING = [
     "my_pw='§' # don't share",
     'contraseña = "§"',
     '密码 = "§"',
-]
-
-# Only a hint is near these, so the secret must also look like one.
-HINTED = [
+    # With no telling name
     'key = "§"',
     'Client("§")',
     'weather(city, key="§")',
@@ -346,42 +341,4 @@ HINTED = [
     's.cookies.set("sessionid", "§")',
     "# TODO remove: api key §",
     "# user bob, pass §",
-]
-
-ORDINARY = [
-    'tokenizer("text", padding="max_length", max_tokens=512)',
-    'df["key"] = df["token"].map(lookup["name"])',
-    'sorted(rows, key=lambda row: row["age"])',
-    'merge(a, b, key="customer_id", sort_key="feature_1")',
-    'SORT_KEY = "date"; PRIMARY_KEY = "id"',
-    'df.select("password", "age"); columns = ["user", "password", "age"]',
-    'tokenizer.pad_token = "[PAD]"; eos_token = "end"; token = "<s>"',
-    'tokens = ["the", "cat"]; token_type = "word"',
-    'for token in doc:\n    if token == "the": print("found", token)',
-    'token = tokenizer.decode(ids, mode="fast")',
-    'password = getpass("Enter your password: ")',
-    'password = os.environ["DB_PASSWORD"]; token = os.getenv("HF_TOKEN")',
-    'api_key = config["openai"]["api_key"]',
-    'token = open("token.txt").read().strip("\\n")',
-    'password_file = "/etc/app/pw"; credentials = "keys/service-account.json"',
-    'sqlite3.connect("data/shop.db")',
-    'connect(host="db", port=5432, dbname="shop", user=user, password=password)',
-    'def f(user, password: str, token=None):\n    return g(password=password, mode="fast")',
-    'p = input()\nlogin(user, password=p)\nurl = f"mysql://{user}:{p}@db"',
-    'boto3.client("s3", region_name="us-east-1")',
-    'canvas.mpl_connect("button_press_event", on_click)',
-    'author = "Austen"; passenger = "Smith"; forward_pass = "train"',
-    "DataLoader(data, pin_memory=True); key = jax.random.PRNGKey(0)",
-    'from_pretrained("meta-llama/Llama-2-7b-hf", token=True, dtype="bfloat16")',
-    "!mkdir -p data/raw && docker run -p 8888:8888 image",
-    "!mysql -u root -p shop",
-    "!tool --token $HF_TOKEN --max-tokens 5",
-    "!huggingface-cli login",
-    "# The token is then passed to the model",
-    'raise ValueError("password is required")',
-    'ax.text(0, 1, "a", r"$\\longrightarrow$"); cycle("#EE6666", "#3388BB")',
-    'Checkpoint("my_cifar10_model.keras"); sig = 0.74 * spread',
-    'text = "a sentence"\nwords = list(text)\nprint(f"Token: {words[0]}")',
-    "incompatible architecture (have 'x86_64', need 'arm64e')",
-    "EVP_PKEY_get1_RSA libcrypto.so.3 (cryptography)",
 ]

@@ -11,12 +11,21 @@ def test_a_real_death_gives_a_report_and_a_script_that_dies_again(home, start_se
     kernel = start_server().kernel()
     kernel.run("%%time\nimport asyncio\napi_key = 'hunter22'  # é")
     kernel.run("ready = await asyncio.sleep(0, True)\n1 / 0", may_fail=True)
-    death = kernel.die(f"assert ready and api_key\npassword = 'open sesame'\n{SEGFAULT}")
+    strings = "password = 'open sesame'\ntable = 'sales'"
+    death = kernel.die(f"assert ready and api_key\n{strings}\n{SEGFAULT}")
 
     report = home.cli("report")
     assert report.returncode == 0, report.stderr
-    assert "SIGSEGV" in report.stdout and "password = '[redacted]'" in report.stdout
-    assert "sesame" not in report.stdout
+    assert "SIGSEGV" in report.stdout and "password = '[string 1]'" in report.stdout
+    assert "sesame" not in report.stdout and "sales" not in report.stdout
+
+    kept = home.cli("report", "--keep-strings").stdout
+    assert "table = 'sales'" in kept and "password = '[redacted]'" in kept
+    route = f"api/kerneldoctor/incidents/{death['id']}/report"
+    assert kernel.server.request("GET", route).text == report.stdout
+    assert kernel.server.request("GET", f"{route}?keep_strings=false").text == report.stdout
+    assert kernel.server.request("GET", f"{route}?keep_strings=true").text == kept
+    assert kernel.server.request("GET", f"{route}?keep_strings=no").status_code == 400
 
     written = home.cli("script", death["id"], env=home.env(PYTHONIOENCODING="ascii"), text=False)
     assert "# é" in written.stdout.decode()

@@ -86,7 +86,7 @@ def test_every_field_is_redacted(monkeypatch):
 
 def test_a_secret_from_an_earlier_cell_is_known_in_the_output():
     report = bug_report(incident("pwd = 'hunter22'", "f()", output=Output("refused hunter22")))
-    assert "refused [redacted]" in report
+    assert "refused [string 1]" in report
 
 
 PIECES = ["```", "`", "~~~", "\n", "\r", "<img src=x>", "![a](b)", "[a]: b", "# ", "\\", "*", " "]

@@ -60,7 +60,7 @@ BODY = f"{RANDOM}{RANDOM[:24]}\n{RANDOM[::-1]}{RANDOM[:24]}\nAb3=="
         ("used known-9x here", "used [redacted] here"),
         (f"a\n-----BEGIN RSA {KEY}\n{BODY}\n-----END RSA {KEY}\nb", "a\n[redacted]\nb"),
         (f"-----BEGIN {KEY}\n{RANDOM}\nAborted here", "[redacted]\nAborted here"),
-        (f"{BODY}\n-----END {KEY}\nb", "[redacted]\n[redacted]\n[redacted]\nb"),
+        (f"{BODY}\n-----END {KEY}\nb", "[redacted]\nb"),
     ],
 )
 def test_private_text_is_replaced_by_a_mark(text, expected):
@@ -86,6 +86,9 @@ def test_private_text_is_replaced_by_a_mark(text, expected):
         "ampere_sgemm_128x64_nn_with_a_long_name cudnnConvolutionBackwardFilter_v7Algorithm",
         "http://localhost:8888/tree/a@b",
         "pthread_key_create: 0x00007f3a2c001234",
+        "ns::Token::parse(char const*, int) libns.so",
+        "db::login(char const*, char const*) Secret::Secret(unsigned char*)",
+        "SyntaxError: unexpected token: end; forward pass: 3.25 ms",
     ],
 )
 def test_what_a_maintainer_needs_is_kept(text):
@@ -104,7 +107,8 @@ def test_no_text_takes_quadratic_time():
     code = f"""
 from jupyter_kerneldoctor.report.redaction import Redactor
 for piece in ["a", "a.", "a-", " ", "://a:", "token=", "key='", "-----BEGIN {KEY}", "eyJ", "/home/",
-              "C:\\\\Users\\\\a ", "sk-", "a@", "A1+", "curl ", "--token ", "a=", "%env "]:
-    Redactor(["/x/y"], ["alice", "root"], ["h"])(piece * (200_000 // len(piece)))
+              "C:\\\\Users\\\\a ", "sk-", "a@", "A1+", "curl ", "--token ", "a=", "%env ",
+              "A" * 70 + "\\n", "...", "('a', ", "pw=(", "pw=a("]:
+    Redactor(["/x/y"], ["alice", "root"], ["h"])("PRIVATE KEY" + piece * (200_000 // len(piece)))
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=3 * PATIENCE)
