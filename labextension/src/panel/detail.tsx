@@ -13,6 +13,7 @@ import { DiagnosisView } from './diagnosis';
 import { groupKey } from './incidents';
 import { MemoryView } from './memory';
 import { CellLink, WhereAndWhen } from './place';
+import { ReportPreview } from './report-preview';
 import { RightNow } from './right-now';
 import { Traces } from './traces';
 import { TrialsView } from './trials';
@@ -25,6 +26,7 @@ export function Detail({ incident }: { incident: Incident }) {
   const { app, feed, isVisible, trans } = context;
   const [whole, setWhole] = useState<WholeIncident | null>(null);
   const [failure, setFailure] = useState<string | null>(null);
+  const [showsReport, setShowsReport] = useState(false);
 
   useEffect(() => {
     let isCurrent = isVisible;
@@ -93,11 +95,15 @@ export function Detail({ incident }: { incident: Incident }) {
         {failure && <Hint>{trans.__('The details could not be loaded: %1', failure)}</Hint>}
         <div className="jp-KernelDoctor-buttons">
           {action(CommandIDs.copyReport, trans.__('Copy bug report'))}
+          <TextButton aria-expanded={showsReport} onClick={() => setShowsReport(!showsReport)}>
+            {showsReport ? trans.__('Hide report') : trans.__('Preview report')}
+          </TextButton>
           {incident.phase !== 'startup' &&
             action(CommandIDs.downloadScript, trans.__('Download script'))}
           {action(CommandIDs.deleteIncident, trans.__('Delete…'))}
         </div>
       </div>
+      {showsReport && <ReportPreview incident={incident} />}
     </article>
   );
 }

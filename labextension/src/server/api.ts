@@ -57,8 +57,8 @@ export class Api {
     await this.request(routeOf(id), { method: 'DELETE' });
   }
 
-  async report(id: string): Promise<string> {
-    return (await this.request(`${routeOf(id)}/report`)).text();
+  async report(id: string, keepStrings = false): Promise<string> {
+    return (await this.request(`${routeOf(id)}/report?keep_strings=${keepStrings}`)).text();
   }
 
   async script(id: string): Promise<Blob> {
