@@ -1,9 +1,10 @@
 """Masks credentials in a kernel's output, before it is diagnosed or stored."""
 
 import functools
+import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ..kernels.snapshot import Snapshot
 from ..parsing.commands import arguments_in
@@ -35,9 +36,11 @@ class OutputMasker:
 
     @classmethod
     def for_kernel(cls, snapshot: Snapshot, command: str = "") -> "OutputMasker":
-        """`command` is the line of a command that has died."""
+        """`command` is the line of the command whose death is being filed."""
         sources = [run.source for run in snapshot.runs]
-        return cls(_expanded_arguments(command, sources[-1:]), sources)
+        commands = (*snapshot.dead_commands, (command, "".join(sources[-1:])))
+        arguments = (each for dead in commands for each in _expanded_arguments(*dead))
+        return cls(itertools.chain(snapshot.launch.secrets, arguments), sources)
 
     @functools.cached_property
     def _known(self) -> KnownTexts:
@@ -76,9 +79,10 @@ class OutputMasker:
         yield from (Mask(start, end, REDACTED) for start, end in spans)
 
 
-def _expanded_arguments(command: str, sources: Sequence[str]) -> list[str]:
+@functools.lru_cache(maxsize=128)
+def _expanded_arguments(command: str, source: str) -> tuple[str, ...]:
     """Return the arguments that were not typed in the cell, and so came from a variable."""
-    return [each for each in arguments_in(command) if not any(each in s for s in sources)]
+    return tuple(each for each in arguments_in(command) if each not in source)
 
 
 @functools.lru_cache(maxsize=512)

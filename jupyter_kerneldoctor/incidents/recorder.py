@@ -116,4 +116,5 @@ def _summary(state: KernelState) -> object:
         (state.memory.used or 0) // _MEMORY_STEP,
         latest.oom_counter if latest else None,
         state.last_seen_stack,
+        state.dead_commands,  # The record may hold an argument that one of them printed.
     )

@@ -28,6 +28,7 @@ class Launch:
     may_hold: bool = False
     launched_by: str | None = None  # another provisioner's name
     is_standalone: bool = False  # No kernel manager says when it asks the kernel to end.
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # in its environment; never stored
     life_id: str = field(default_factory=lambda: os.urandom(8).hex())
     time: float = field(default_factory=time.time)
 
@@ -74,6 +75,7 @@ class Snapshot:
     output: CapturedOutput
     first_run: Run | None  # Threads from before it are Jupyter's own.
     ending_seen: EndingSeen | None
+    dead_commands: tuple[tuple[str, str], ...] = ()  # each line, and its cell's source
 
     @property
     def has_probe(self) -> bool:

@@ -14,6 +14,7 @@ from .cells import CellLog, Run
 from .events import Event, Sees
 from .snapshot import Launch, Snapshot, Status
 
+_MOST_DEAD_COMMANDS = 50
 _STABLE_SECONDS = 10  # as Jupyter's restarter counts it
 _WITHOUT_PROBE = (
     "The probe is not running in this kernel, so a crash has no line or stack, and the last of a "
@@ -48,6 +49,8 @@ class KernelState:
         self.memory = MemoryTrack()
         self.worker_dumps: str | None = None
         self.first_run: Run | None = None
+        # Their arguments may be in the kernel's output, long after they died.
+        self.dead_commands: tuple[tuple[str, str], ...] = ()
 
     def apply(self, event: Event) -> None:
         match event:
@@ -80,6 +83,10 @@ class KernelState:
                 self.ending_seen = event
             case events.ExitInspected(inspection):
                 self.exit_inspection = inspection
+            case events.WorkerEnded(command=command) if command:
+                dead = (command, self.cells.last.source if self.cells.last else "")
+                earlier = (each for each in self.dead_commands if each != dead)
+                self.dead_commands = (*earlier, dead)[-_MOST_DEAD_COMMANDS:]
             case events.CrashDumped(dump):
                 self.dump = dump
             case events.KernelProcessFound(pid):
@@ -221,4 +228,5 @@ class KernelState:
             output=output,
             first_run=self.first_run,
             ending_seen=self.ending_seen,
+            dead_commands=self.dead_commands,
         )

@@ -1,4 +1,4 @@
-"""The Jupyter event that announces a change. It carries no output and no source."""
+"""The Jupyter event that announces a change. Its summary can quote a line of output."""
 
 import jupyter_events
 from packaging.version import Version

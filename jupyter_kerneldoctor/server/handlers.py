@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 class Refusal(web.HTTPError):
     def __init__(self, status: int, message: str) -> None:
-        super().__init__(status, "%s", message)
+        super().__init__(status)  # Tornado would log a message, and ours may quote a kernel.
         self.message = message
 
 

@@ -21,6 +21,7 @@ from ..kernels.events import Event, Sees
 from ..kernels.interrupter import interrupter
 from ..kernels.snapshot import Launch
 from ..kernels.watcher import KernelWatcher
+from ..parsing.credentials import credentials_in_environment
 from ..sources.local import LocalSources
 from ..standalone.inside.split import WATCHED_VARIABLE
 from .batch_notebook import running_notebook
@@ -184,6 +185,7 @@ class KernelDoctorProvisioner(LocalProvisioner):
             # A guess, since argv may be any script. The probe does nothing where it is wrong.
             expects_probe=runtime.language == "python" or any("ipykernel" in each for each in argv),
             may_hold=core.services.settings.hold_seconds > 0,
+            secrets=tuple(credentials_in_environment(env)),
         )
         self._watcher = core.watch(launch, interrupter(self._manager) if self._manager else None)
         if core is self._own_core and launch.notebook:

@@ -111,7 +111,7 @@ def test_a_kill_with_the_tab_closed_waits_for_the_user(start_server, box):
     kernel.socket.shutdown()
     wait_for(lambda: not server.api("GET", f"kernels/{kernel.id}")["connections"])
     go.touch()
-    wait_for(lambda: "(night.ipynb) died" in server.log())
+    wait_for(lambda: f"Kernel {kernel.id} died" in server.log())
 
     # What a page asks for as it opens.
     death, warning = server.incidents()

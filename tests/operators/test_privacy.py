@@ -1,5 +1,6 @@
 """Plants secrets, and looks for them in all that is on disk and in the logs."""
 
+import contextlib
 import json
 import logging
 import re
@@ -29,7 +30,11 @@ ENV = {"DB_PASSWORD": "plantedenv"}
 
 def on_disk(home):
     files = (home.data / "kerneldoctor").rglob("*.json")
-    return "".join(path.read_text() for path in files)
+    texts = []
+    for path in files:
+        with contextlib.suppress(FileNotFoundError):  # A flight record goes with its kernel.
+            texts.append(path.read_text())
+    return "".join(texts)
 
 
 def our_lines(server):
@@ -84,6 +89,17 @@ def test_a_kernels_own_output(home, start_server):
     assert PLANTED.findall(on_disk(home) + our_lines(server)) == []
     assert "visible" not in our_lines(server) and "unlisted.ipynb" not in our_lines(server)
     assert "A compiled library failed one of its own checks in In [5], line 2." in server.log()
+
+
+def test_a_kernelspecs_secret_and_an_earlier_commands_argument(home, start_server):
+    (home.root / "tool.py").write_text(TOOL)
+    kernel = start_server().kernel(home.add_kernelspec("own", env=ENV))
+    kernel.run(SET_UP)
+    # The command shares the kernel's stderr, so its words outlive its own incident.
+    incident_of(kernel, "subprocess.run([python, 'tool.py', plant('shared')])", "worker")
+    death = kernel.die("os._exit(1)")
+    assert "failed: [redacted] [redacted] db://" in death["output"]["stderr"]
+    wait_for(lambda: not PLANTED.search(on_disk(home)), "the flight record to go")
 
 
 def test_a_hang_and_a_look(home, start_server):

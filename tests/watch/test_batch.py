@@ -49,7 +49,7 @@ def test_the_diagnosis_is_printed_and_stored(home, load_victim, runner):
     result = run(home, runner, "x = 1", f"{load_victim}\nvictim.allocate_too_much()")
     assert result.returncode != 0 and "Kernel died" in result.stderr
     assert result.stderr.count("kerneldoctor: Out of memory in In [2], line 2") == 1
-    assert "In [2], line 2: victim.allocate_too_much()" in result.stderr
+    assert "victim.allocate_too_much()" not in result.stderr
     incident = json.loads(home.cli("show", "--json").stdout)
     assert incident["culprit"]["library"].endswith("victim.so")
     assert incident["notebook"] == str(home.root / "a.ipynb")

@@ -193,8 +193,11 @@ def test_our_commands_run_as_pasted_and_the_log_gives_the_same_verdict(home, sta
 
     wait_for(lambda: server.log().count("kerneldoctor show") == 2)
     explained = server.api("POST", "kerneldoctor/explain", json={"text": server.log()})
-    keys = ("cause", "confidence", "summary")
+    keys = ("cause", "confidence")  # The stored summary quotes the kernel, and the log does not.
     assert [explained["others"][0][key] for key in keys] == [
         first["diagnosis"][key] for key in keys
     ]
+    assert explained["others"][0]["summary"] == (
+        "A compiled library failed one of its own checks in In [1], line 1."
+    )
     assert explained["diagnosis"]["cause"] == "exit-call"
