@@ -43,7 +43,7 @@ class Origins:
     def maker(self, name: str) -> Cell | None:
         """Return the last cell to set the name, but never one that may have killed the kernel."""
         run = self._makers.get(name)
-        return run and Cell(run.id, run.execution_count)
+        return Cell(run.id, run.execution_count) if run else None
 
     def cells(self, names: Collection[str], with_source: bool) -> list[SourceCell]:
         """Return the cells in the order in which they ran. Repeats in a row count as one."""

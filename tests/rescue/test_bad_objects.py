@@ -67,7 +67,7 @@ def test_the_route_and_the_command_list_the_cells_behind_what_is_missing(server,
 
     printed = server.home.cli("restore", die()["id"]).stdout
     assert "\x1b" not in printed
-    assert [line.partition("  #")[0] for line in printed.splitlines() if "(db)" in line] == [
+    assert [line.partition(" #")[0] for line in printed.splitlines() if "(db)" in line] == [
         "  In [1] (db): db = sqlite3.connect(':memory:')",
         "  In [3] (db): db.execute('create table t (n)')",
         "  In [5] (db): fill()",
