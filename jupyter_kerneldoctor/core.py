@@ -10,7 +10,6 @@ from concurrent.futures import Future
 from .config import KernelDoctor
 from .containment import contained, start_thread
 from .incidents.filing import FiledDeath
-from .incidents.manager import Action
 from .incidents.recovery import Recovery
 from .kernels import events
 from .kernels.snapshot import Launch, Status
@@ -18,8 +17,6 @@ from .kernels.state import KernelState
 from .kernels.watcher import KernelWatcher
 from .launch_variables import LaunchVariables
 from .rescue import reasons
-from .rescue.keeper import Kept
-from .serial import Json
 from .services import Services
 from .sources.console import Console
 from .store.files import remove_abandoned_writes
@@ -41,7 +38,6 @@ class Core:
         self._recovery = Recovery(self.incidents, warn)
         self._pid = os.getpid()
         self._is_closing = False
-        self.incidents.on_change.append(self._drop_copy_if_deleted)
         self.closed = threading.Event()
         self.launch_variables = LaunchVariables()
         # These two are the owner's.
@@ -67,6 +63,12 @@ class Core:
     def forget(self, kernel_id: str) -> None:
         self._owner.post(lambda: self._latest.pop(kernel_id, None))
         self._owner.post(self.services.copies.drop, kernel_id, reasons.SHUT_DOWN)
+
+    def discard_variables(self, incident_id: str) -> None:
+        drop_unless = self.services.copies.drop_unless
+        self._owner.post(
+            drop_unless, lambda kept: kept.incident_id != incident_id, reasons.DISCARDED
+        )
 
     def note_interrupt(self, kernel_id: str) -> None:
         def tell(event: events.Event) -> None:
@@ -131,13 +133,6 @@ class Core:
             self.services.close(time.monotonic() + _CLOSING_SECONDS)
         atexit.unregister(self.close)
         self.closed.set()
-
-    def _drop_copy_if_deleted(self, action: Action, incident: Json) -> None:
-        def is_wanted(kept: Kept) -> bool:
-            return bool(kept.incident_id != incident["id"])
-
-        if action == "deleted":
-            self._owner.post(self.services.copies.drop_unless, is_wanted, reasons.DISMISSED)
 
     def _admit(self, watcher: KernelWatcher, previous: "Future[FiledDeath | None]") -> None:
         kernel_id = watcher.state.launch.kernel_id

@@ -9,6 +9,7 @@ import pytest
 
 from jupyter_kerneldoctor.model import Diagnosis, Incident, KernelRef, Output
 from jupyter_kerneldoctor.serial import from_json, to_json
+from jupyter_kerneldoctor.store.holder import this_holder
 from jupyter_kerneldoctor.store.incidents import IncidentStore, new_id
 
 
@@ -85,6 +86,34 @@ def test_the_oldest_go_first(store, limits, kept):
         store.add(each)
     store.prune(**{"count": 99, "days": 99, "size": 10**9, **limits})
     assert [each["id"] for each in store.list()] == [each["id"] for each in stored[:kept]]
+
+
+@pytest.mark.parametrize("limits", [{"count": 1}, {"days": 0.001}, {"size": 1}])
+@pytest.mark.parametrize(
+    ("days_old", "fields", "stays"),
+    [
+        (0.1, {"rescue": {"state": "available", "holder": this_holder()}}, True),
+        (0.1, {"rescue": {"state": "available", "holder": "elsewhere 1 1"}}, True),
+        (0.6, {"rescue": {"state": "available", "holder": "elsewhere 1 1"}}, False),
+        (0.1, {"rescue": {"state": "available", "holder": f"{this_holder()}0"}}, False),
+        (0.1, {"rescue": {"state": "restored"}}, False),
+        (0.1, {"complete": False}, False),
+    ],
+)
+def test_an_incident_is_not_pruned_while_its_variables_are_kept(
+    store, limits, days_old, fields, stays
+):
+    old = incident(days_old) | fields
+    for each in (old, incident()):
+        store.add(each)
+    store.prune(**{"count": 99, "days": 99, "size": 10**9, **limits}, kept_hours=12)
+    assert bool(store.get(old["id"])) is stays
+
+
+def test_a_death_whose_variables_are_being_copied_is_not_pruned(store):
+    for _ in range(2):
+        store.add(incident() | {"complete": False})
+    assert store.prune(count=1, days=99, size=10**9) == []
 
 
 def test_an_update_keeps_unknown_fields_and_does_not_bring_back_the_deleted(store):

@@ -69,7 +69,7 @@ class IncidentManager:
     def prune(self, newest: str | None = None) -> None:
         settings = self._settings
         limits = (settings.max_incidents, settings.max_age_days, settings.max_store_bytes)
-        for deleted in self.store.prune(*limits, newest):
+        for deleted in self.store.prune(*limits, newest, settings.rescue_hours):
             self._tell("deleted", deleted)
 
     def note_delay(self, incident: Incident) -> None:

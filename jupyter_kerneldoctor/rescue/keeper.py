@@ -71,8 +71,15 @@ class CopyKeeper:
     def of(self, kernel_id: str) -> Kept | None:
         return self._kept.get(kernel_id)
 
+    def check_room(self, kernel_id: str, life_id: str) -> None:
+        """Raise NoCopy if a copy of this life would push out variables that it does not have."""
+        if (earlier := self.of(kernel_id)) and earlier.life_id != life_id:
+            raise NoCopy(reasons.RESTART_WOULD_DISCARD)
+
     def keep(self, new: Kept) -> "Future[object]":
         """Until its incident says so. Raises NoCopy."""
+        if new.incident_id is None:
+            self.check_room(new.kernel_id, new.life_id)
         earlier = self.of(new.kernel_id)
         if earlier and _outweighs(earlier, new):
             raise NoCopy(reasons.EARLIER_KEPT)

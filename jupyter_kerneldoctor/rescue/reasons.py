@@ -14,6 +14,14 @@ CANNOT_COPY = "Only an IPython kernel that is fully watched, on Linux, can be co
 EARLIER_KEPT = (
     "The variables from an earlier crash of this kernel are kept instead. Restore or discard those."
 )
+RESTART_WOULD_DISCARD = (
+    "Earlier variables of this kernel are still kept, and this would discard them. Restore or "
+    "discard those first, in the Kernel Doctor panel."
+)
+DELETE_WOULD_DISCARD = (
+    "The incident was not deleted, because its kernel's variables are still kept. Restore or "
+    "discard them first, or add ?discard_variables=true to the request."
+)
 NOTHING_KEPT = "No variables are kept for this kernel."
 NOT_RESTARTED = "The kernel has not been restarted since it was copied."
 BEING_RESTORED = "The variables are being restored already."
@@ -25,7 +33,7 @@ BUSY = "The kernel is busy. Try again when its cell has ended; the variables are
 STOPPED = "The kernel ended before the variables were back. They are still kept."
 
 PRESSURE = "The copy was dropped, because memory was running short."
-DISMISSED = "The copy was discarded on request."
+DISCARDED = "The copy was discarded on request."
 SHUT_DOWN = "The copy was dropped, because the kernel was shut down."
 REPLACED = "The copy made way for a later one of this kernel."
 KILLED = "The copy was ended from outside, perhaps by the system to free memory."

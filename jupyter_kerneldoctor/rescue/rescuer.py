@@ -33,6 +33,7 @@ class Rescuer:
             if not (kernel and (copier := kernel.copier())) or kernel.death.has_begun:
                 raise NoCopy(self._keeper.refusal or reasons.CANNOT_COPY)
             state = kernel.state
+            self._keeper.check_room(kernel_id, state.launch.life_id)
             return copier, tuple(filter(None, state.cells.running)), state.launch.life_id
 
         def keep() -> None:
@@ -83,7 +84,7 @@ class Rescuer:
             kernel = self._core.latest_life(kernel_id)
             if kernel and kernel.state.launch.life_id == kept.life_id:
                 kernel.ask_probe(ASK_TO_FORGET_COPIES, ())
-            return self._keeper.drop(kernel_id, reasons.DISMISSED)
+            return self._keeper.drop(kernel_id, reasons.DISCARDED)
 
         _await_stored(self._services.owner.ask(drop))
 

@@ -16,8 +16,9 @@ from tornado import web
 from .. import __version__
 from ..core import Core
 from ..model import Incident, Kind
+from ..rescue import reasons
 from ..serial import Json, from_json, to_json
-from ..store.incidents import parse_time
+from ..store.incidents import keeps_variables, parse_time
 from ..workers import Overloaded, Workers
 from .kernels import ServerKernels
 
@@ -172,10 +173,17 @@ class IncidentHandler(Handler):
     @authorized
     async def delete(self, incident_id: str) -> None:
         incident = await self.incident(incident_id)
+        may_discard = self.get_query_argument("discard_variables", "false")
+        if may_discard not in ("true", "false"):
+            raise Refusal(400, "discard_variables must be true or false.")
+        if may_discard == "false" and keeps_variables(incident):
+            raise Refusal(409, reasons.DELETE_WOULD_DISCARD)
         try:
             await self.on_disk(lambda: self.incidents.delete(incident))
         except OSError as error:
             raise Refusal(409, f"The incident cannot be deleted: {error.strerror}.") from None
+        if may_discard == "true":
+            self.core.discard_variables(incident_id)
         self.reply(incident)
 
 

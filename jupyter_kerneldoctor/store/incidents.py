@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from math import inf
 from pathlib import Path
 
 from ..model import Incident
@@ -29,6 +30,7 @@ _BULKY = {
 _BULKY_IN_MEMORY = {"timeline", "cells", "variables", "neighbours"}
 _BRIEF_SOURCE = 500
 _BRIEF_VARIABLES = 50
+_COPYING_TIME = timedelta(minutes=1)
 
 
 def new_id(time: datetime, life_id: str | None = None) -> str:
@@ -45,6 +47,14 @@ def id_suffix(life_id: str) -> str:
 def parse_time(text: str) -> datetime:
     time = datetime.fromisoformat(text.replace("Z", "+00:00"))
     return time if time.tzinfo else time.replace(tzinfo=timezone.utc)
+
+
+def keeps_variables(incident: Json) -> bool:
+    """Return whether a death's variables are kept, or are being copied at this moment."""
+    if rescue := incident.get("rescue"):
+        return bool(rescue.get("state") == "available")
+    is_new = abs(datetime.now(timezone.utc) - parse_time(incident["time"])) < _COPYING_TIME
+    return incident["kind"] == "death" and not incident.get("complete", True) and is_new
 
 
 def brief(incident: Json) -> Json:
@@ -145,9 +155,12 @@ class IncidentStore:
         ][:limit]
 
     def prune(
-        self, count: int, days: float, size: int, newest: str | None = None
+        self, count: int, days: float, size: int, newest: str | None = None, kept_hours: float = inf
     ) -> Sequence[Json]:
-        """Returns what it deleted. `newest` is the id just added, whatever the others' dates."""
+        """Return what was deleted. `newest` is the id just added, whatever the others' dates.
+
+        An incident that keeps variables stays. After `kept_hours` they are gone, even if a server
+        on another host was killed before it could say so."""
         now, total, deleted = datetime.now(timezone.utc), 0, []
         entries = sorted(
             self._entries(), key=lambda each: (each.brief["id"] == newest, each.age_from)
@@ -156,6 +169,9 @@ class IncidentStore:
             total += entry.size
             too_old = (now - entry.age_from) / timedelta(days=1) > days
             if too_old or position >= count or (position and total > size):
+                is_recent = (now - entry.age_from) / timedelta(hours=1) <= kept_hours
+                if is_recent and keeps_variables(as_it_stands(entry.brief)):
+                    continue
                 try:
                     self.delete(entry.brief["id"])
                 except OSError:

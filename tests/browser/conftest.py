@@ -45,7 +45,7 @@ def lab(_shared_lab):
     """A server that starts each test with no kernel and no incident."""
     _shared_lab.end_all_kernels()
     for incident in _shared_lab.incidents(limit=1000):
-        _shared_lab.api("DELETE", f"kerneldoctor/incidents/{incident['id']}")
+        _shared_lab.api("DELETE", f"kerneldoctor/incidents/{incident['id']}?discard_variables=true")
     return _shared_lab
 
 

@@ -88,13 +88,6 @@ def test_it_goes_and_the_incident_says_why(server, kernel, way, words):
     assert words in reason and (response.status_code, response.json()["message"]) == (409, reason)
 
 
-def test_it_goes_with_its_incident(server, kernel):
-    incident = crash(kernel)
-    copy = copy_of(kernel)
-    server.api("DELETE", f"kerneldoctor/incidents/{incident['id']}")
-    wait_for(lambda: has_ended(copy))
-
-
 def test_running_the_fatal_cell_again_does_not_cost_the_copy(server, kernel):
     first = crash(kernel, "work = bytes(range(256)) * 100_000")
     kernel.await_next_life(first)
