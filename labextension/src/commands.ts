@@ -9,6 +9,7 @@ import { attempt } from './notices/attempt';
 import type { DoctorPanel } from './panel/panel';
 import type { View } from './panel/view';
 import { restartAndKeep, restore } from './rescue/actions';
+import { confirmAndDiscard, discardWords } from './rescue/discarding';
 import { keptFor } from './rescue/offers';
 import type { Incident } from './server/model';
 
@@ -98,8 +99,13 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
   );
   addIncidentCommand(
     CommandIDs.discardVariables,
-    trans.__('Discard the Kept Variables'),
-    ({ kernel }) => feed.api.discardCopy(kernel.id),
+    trans.__('Discard the Kept Variables…'),
+    async incident => {
+      const { id, rescue } = keptFor(incident, context) ?? incident;
+      if (rescue) {
+        await confirmAndDiscard(rescue, () => feed.api.discard(id), context);
+      }
+    },
     incident => !!keptFor(incident, context)
   );
   const restartLabel = trans.__('Restart and Keep Variables');
@@ -108,10 +114,7 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
     isEnabled: () => !!inFront()?.session.session?.kernel,
     execute: () => {
       const document = inFront();
-      return (
-        document &&
-        attempt(restartLabel, restartAndKeep(document.session, document.notebook, context))
-      );
+      return document && attempt(restartLabel, restartAndKeep(document.session, context));
     }
   });
   const guardLabel = trans.__('Turn On the Memory Guard');
@@ -139,18 +142,23 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
 
 async function confirmAndDelete(incident: Incident, context: Context): Promise<void> {
   const { feed, trans } = context;
+  const kept = incident.rescue?.state === 'available' ? incident.rescue : null;
+  const words = trans.__(
+    '%1: %2 Its diagnosis and captured output are removed. The notebook is not changed.',
+    documentName(incident, context),
+    summaryOf(incident, context)
+  );
+  const label = kept ? trans.__('Delete and Discard Variables') : trans.__('Delete');
   const { button } = await showDialog({
-    title: trans.__('Delete this incident?'),
-    body: trans.__(
-      '%1: %2 Its diagnosis and captured output are removed. The notebook is not changed.',
-      documentName(incident, context),
-      summaryOf(incident, context)
-    ),
-    buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: trans.__('Delete') })],
+    title: kept
+      ? trans.__('Delete this incident and discard its variables?')
+      : trans.__('Delete this incident?'),
+    body: kept ? `${words} ${discardWords(kept, context)}` : words,
+    buttons: [Dialog.cancelButton(), Dialog.warnButton({ label })],
     defaultButton: 0
   });
   if (button.accept) {
-    await feed.delete(incident.id);
+    await feed.delete(incident.id, !!kept);
   }
 }
 

@@ -34,26 +34,92 @@ def test_one_click_in_the_notification_even_before_the_restart(tab, lab):
     use_the_answer(tab, 2)
 
 
-@pytest.mark.heavy
-def test_the_banner_outlasts_a_reload_and_runs_just_the_cells_that_are_needed(lab_tab, lab):
-    slow = "answer = 41\nwith open('slow.txt', 'a') as runs: runs.write('x')"
-    lock = "import threading\nlock = threading.Lock()"
-    name = write_notebook(lab, [slow, lock, FATAL_CELL, f"with lock: {USE}"])
-    death = lab_tab.open(name).crash(name)
+def listed_cells(scope):
+    return scope.locator(".jp-KernelDoctor-cells li")
+
+
+def expect_active(tab, text):
+    expect(tab.page.locator(".jp-Notebook .jp-Cell.jp-mod-active .cm-content")).to_contain_text(
+        text
+    )
+
+
+def test_the_cells_behind_what_is_missing_are_listed_and_never_run(lab_tab, lab):
+    tab, results = lab_tab, lab.home.root / "results.txt"
+    make = "answer = 0\nlog = open('results.txt', 'w', 1)"
+    cells = [make, "log.write('second')", "answer = 41", "print('first', file=log)"]
+    name = write_notebook(lab, [*cells, FATAL_CELL, USE])
+    tab.open(name)
+    for index in (0, 3, 2, 1):
+        tab.select(index)
+        tab.command("notebook:run-cell")
+    death = tab.crash(name, 4)
     lab.api("PATCH", f"kerneldoctor/incidents/{death['id']}", json={"seen": True})
-    lab_tab.reload()
+    tab.reload()
 
-    click(lab_tab.banner, "Restore 6 variables")
-    expect(lab_tab.banner).to_contain_text("4 of 6 variables are back.")
-    expect(lab_tab.banner).to_contain_text("lock: It is a _thread.lock")
-    click(lab_tab.toasts, "Details")
-    expect(lab_tab.dialog).to_contain_text("runs: It is a file that was closed.")
-    click(lab_tab.dialog, "Ok")
-    click(lab_tab.banner, "Run the cell that made the rest")
+    click(tab.banner, "Restore 4 variables")
+    expect(tab.banner).to_contain_text("3 of 4 variables are back.")
+    expect(tab.banner).to_contain_text("log: It is an open file.")
+    expect(tab.page.get_by_role("button", name=re.compile("^Run the"))).to_have_count(0)
+    entries = [
+        "Cell 1 (log) log = open('results.txt', 'w', 1)",
+        "Cell 4 (log) print('first', file=log)",
+        "Cell 2 (log) log.write('second')",
+    ]
+    expect(listed_cells(tab.banner)).to_have_text(entries)
+    click(tab.banner, "Cell 1")
+    expect_active(tab, "log = open")
 
-    expect(lab_tab.cell("threading.Lock").locator(".jp-InputPrompt")).to_have_text("[1]:")
-    use_the_answer(lab_tab, 3)
-    assert (lab.home.root / "slow.txt").read_text() == "x"
+    click(tab.toasts, "Details")
+    expect(listed_cells(tab.dialog)).to_have_text(entries)
+    tab.dialog.get_by_role("button", name="Cell 4").press("Enter")
+    expect_active(tab, "first")
+
+    tab.command("kerneldoctor:show-incident", id=death["id"])
+    expect(listed_cells(tab.panel)).to_have_text(entries)
+    click(tab.panel, "Cell 2")
+    expect_active(tab, "second")
+
+    tab.wait_until_kernel_answers()
+    use_the_answer(tab, 5)
+    expect(tab.cell("the answer is").locator(".jp-InputPrompt")).to_have_text("[1]:")
+    assert results.read_text() == "first\n"
+
+    tab.cell("second").locator(".cm-content").fill("pass")
+    tab.select(3)
+    tab.command("notebook:delete-cell")
+    expect(listed_cells(tab.panel)).to_contain_text(["Cell 1", "not found", "edited since"])
+    expect(listed_cells(tab.panel).get_by_role("button")).to_have_count(2)
+
+
+@pytest.mark.heavy
+def test_a_long_list_is_whole_in_the_panel_and_opens_its_notebook(lab_tab, lab):
+    cells = ["rows = (n for n in range(99))", *(f"next(rows)  # {n}." for n in range(55))]
+    name = write_notebook(lab, cells)
+    kernel = lab.kernel(notebook=name)
+    for index, source in enumerate(cells):
+        kernel.run(source, f"cell-{index}")
+    death = kernel.die(FATAL_CELL)
+    lab.api("POST", f"kerneldoctor/incidents/{death['id']}/restore")
+    lab_tab.open().open_panel()
+    lab_tab.wait_for(lambda: "died" in lab_tab.panel.inner_text(), "the incident")
+    lab_tab.command("kerneldoctor:show-incident", id=death["id"])
+
+    expect(listed_cells(lab_tab.panel)).to_have_count(56)
+    click(lab_tab.panel, "In [56]")
+    expect_active(lab_tab, "# 54.")
+
+
+def test_values_restored_from_an_earlier_crash_are_not_offered_to_be_overwritten(lab_tab, lab):
+    name = write_notebook(lab, ["answer = 41", FATAL_CELL, "import os; os._exit(1)"])
+    lab_tab.open(name).crash(name)
+    lab_tab.crash(name, 2)
+    lab_tab.expect_marked(2)
+
+    click(lab_tab.banner, "Restore 3 variables")
+    expect(lab_tab.toasts.filter(has_text="3 variables are back.")).to_be_visible()
+    expect(lab_tab.banner).to_contain_text("3 variables are back.")
+    expect(lab_tab.banner.get_by_role("button", name="Run the cells above")).to_be_hidden()
 
 
 @pytest.mark.heavy
@@ -67,7 +133,8 @@ def test_the_offer_stays_when_the_cell_fails_for_want_of_a_variable(lab_tab, lab
 
     lab_tab.open_panel()
     expect(lab_tab.panel).to_contain_text("Kept variables")
-    click(lab_tab.banner, "Dismiss, and discard the kept variables")
+    click(lab_tab.panel, "Discard…")
+    click(lab_tab.dialog, "Discard")
     lab.wait_for_incident(lambda each: each["rescue"]["state"] == "dropped")
     expect(lab_tab.panel).not_to_contain_text("Kept variables")
     lab_tab.command("kerneldoctor:show-incident", id=death["id"])

@@ -1,5 +1,7 @@
 /** What the page calls a document and a cell: only things that the reader can see. */
 
+import type { ICellModel } from '@jupyterlab/cells';
+
 import type { Context } from '../context';
 import { printable, shorten } from '../format';
 import type { Incident } from '../server/model';
@@ -13,22 +15,25 @@ export function documentName(incident: Incident, { places, trans }: Context): st
   return incident.notebook_deleted ? trans.__('%1 (deleted)', name) : name;
 }
 
-/** Such as: Cell 12, under “Training”. Null unless the cell is in an open notebook. */
-export function cellName(incident: Incident, { places, trans }: Context): string | null {
-  const place = places.of(incident);
+/** Null unless the incident's cell is in an open notebook. */
+export function cellName(incident: Incident, context: Context): string | null {
+  const place = context.places.of(incident);
   const cell = cellIn(place);
   const cells = place.document?.notebook?.model?.cells;
-  if (!cell || !cells) {
-    return null;
-  }
-  const heading = [...cells]
-    .slice(0, cell.position)
+  return cell && cells ? nameOfCell(cell.model, [...cells], context) : null;
+}
+
+/** Such as: Cell 12, under “Training”. */
+export function nameOfCell(cell: ICellModel, cells: ICellModel[], { trans }: Context): string {
+  const position = cells.indexOf(cell) + 1;
+  const heading = cells
+    .slice(0, position)
     .filter(({ type }) => type === 'markdown')
     .flatMap(({ sharedModel }) => headingsIn(sharedModel.getSource()))
     .at(-1);
   return heading
-    ? trans.__('Cell %1, under “%2”', cell.position, shorten(printable(heading), LONGEST_HEADING))
-    : trans.__('Cell %1', cell.position);
+    ? trans.__('Cell %1, under “%2”', position, shorten(printable(heading), LONGEST_HEADING))
+    : trans.__('Cell %1', position);
 }
 
 /** The line that was running, as it was then. */

@@ -3,6 +3,7 @@ import { closeIcon } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
 import { printable } from '../format';
+import { type CellEntry, drawCellEntries } from '../rescue/missing';
 import type { Fix } from '../server/model';
 
 export interface BannerActions {
@@ -20,8 +21,9 @@ export interface BannerContent {
   state: string;
   /** A line for each that did not come back. */
   skipped: string[];
+  /** The cells behind those, between a heading and a word on those that do not fit. */
+  cells: { heading: string; entries: CellEntry[]; more: string } | null;
   offer: { label: string; caption?: string } | null;
-  isCopyKept: boolean;
   isCellHidden: boolean;
   runAbove: 'offered' | 'running' | 'absent';
 }
@@ -35,8 +37,8 @@ export class Banner extends Widget {
   private fix = element('p', 'jp-KernelDoctor-bannerFix');
   private state = element('span', 'jp-KernelDoctor-hint');
   private skipped = element('ul', 'jp-KernelDoctor-skipped');
+  private cells = element('div', '');
   private offer: HTMLButtonElement;
-  private dismiss: HTMLButtonElement;
   private showCell: HTMLButtonElement;
   private runAbove: HTMLButtonElement;
   private shown = '';
@@ -63,12 +65,13 @@ export class Banner extends Widget {
     buttons.append(this.offer, details, this.showCell, this.runAbove, this.state);
 
     const close = element('button', 'jp-Button jp-mod-minimal jp-KernelDoctor-iconButton');
-    this.dismiss = close;
+    close.title = trans.__('Dismiss');
+    close.setAttribute('aria-label', close.title);
     close.append(closeIcon.element({ tag: 'span' }));
     close.onclick = actions.dismiss;
 
     const text = element('div', 'jp-KernelDoctor-bannerText');
-    text.append(this.summary, this.fix, buttons, this.skipped);
+    text.append(this.summary, this.fix, buttons, this.skipped, this.cells);
     this.node.append(text, close);
   }
 
@@ -77,19 +80,18 @@ export class Banner extends Widget {
     if (this.shown === (this.shown = JSON.stringify(content))) {
       return;
     }
-    const { fix } = content;
+    const { cells, fix } = content;
     this.summary.textContent = content.summary;
     this.state.textContent = content.state;
     this.skipped.replaceChildren(
       ...content.skipped.map(textContent => Object.assign(element('li', ''), { textContent }))
     );
+    this.cells.replaceChildren(
+      ...(cells ? [cells.heading, drawCellEntries(cells.entries), cells.more] : [])
+    );
     this.offer.hidden = !content.offer;
     this.offer.textContent = content.offer?.label ?? '';
     this.offer.title = content.offer?.caption ?? '';
-    this.dismiss.title = content.isCopyKept
-      ? this.trans.__('Dismiss, and discard the kept variables')
-      : this.trans.__('Dismiss');
-    this.dismiss.setAttribute('aria-label', this.dismiss.title);
     this.showCell.hidden = !content.isCellHidden;
     this.runAbove.hidden = content.runAbove === 'absent';
     this.runAbove.disabled = content.runAbove === 'running';

@@ -2,6 +2,7 @@
 
 import { Notification } from '@jupyterlab/apputils';
 import type { IDocumentWidget } from '@jupyterlab/docregistry';
+import type { NotebookPanel } from '@jupyterlab/notebook';
 
 import type { Context } from '../context';
 import { printable } from '../format';
@@ -20,25 +21,47 @@ export function canGoToCell(incident: Incident, { places }: Context): boolean {
   );
 }
 
-export async function goToCell(incident: Incident, context: Context): Promise<void> {
-  const { app, feed, places, trans } = context;
+export function canOpenNotebook(incident: Incident, { places }: Context): boolean {
+  return !!places.of(incident).path?.endsWith('.ipynb') && !incident.notebook_deleted;
+}
+
+/** Brings the incident's notebook to the front. Null if this page cannot show it. */
+export async function openNotebook(
+  incident: Incident,
+  context: Context
+): Promise<NotebookPanel | null> {
+  const { app, places } = context;
   const { document, path } = places.of(incident);
   if (!document && path !== null && !(await open(path, context))) {
-    return;
+    return null;
   }
   const panel = places.of(incident).document?.notebook;
   if (!panel) {
-    return; // Notebook 7 has opened it in a new tab.
+    return null; // Notebook 7 has opened it in a new tab.
   }
   app.shell.activateById(panel.id);
-  await Promise.all([panel.context.ready, panel.revealed, feed.loadWholeCell(incident)]);
+  await Promise.all([panel.context.ready, panel.revealed]);
+  return panel;
+}
+
+export async function goToCell(incident: Incident, context: Context): Promise<void> {
+  const { feed, places } = context;
+  const panel = await openNotebook(incident, context);
+  if (!panel) {
+    return;
+  }
+  await feed.loadWholeCell(incident);
   const place = cellIn(places.of(incident));
   const cell = place && widgetOf(panel, place.model);
   if (cell) {
     await revealCell(panel, cell, place.line);
   } else {
-    Notification.info(trans.__('That cell cannot be found in the notebook any more.'), BRIEFLY);
+    sayCellIsGone(context);
   }
+}
+
+export function sayCellIsGone({ trans }: Context): void {
+  Notification.info(trans.__('That cell cannot be found in the notebook any more.'), BRIEFLY);
 }
 
 /** Whether its document is open, and still has the kernel that could not start, or none. */

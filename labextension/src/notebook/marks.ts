@@ -7,7 +7,8 @@ import type { Context } from '../context';
 import { CommandIDs } from '../ids';
 import { summaryOf } from '../model/naming';
 import { cellIn } from '../model/places';
-import { keptFor, offerFor, rescueState, skippedLine } from '../rescue/offers';
+import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
+import { keptFor, offerFor, rescueState, restoredFor, skippedLine } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { Banner, type BannerContent } from './banner';
 import { foldedHeadingOver, revealCell, widgetOf } from './cells';
@@ -15,6 +16,7 @@ import { highlightLine } from './line-highlight';
 import { codeAbove, runAbove } from './rerun';
 
 const MOST_SKIPPED = 5;
+const MOST_CELLS = 5;
 
 interface Marks {
   cell: Cell;
@@ -83,7 +85,9 @@ export class CellMarker {
     }
     const marks = this.marks;
     const name = host === cell ? trans.__('this cell') : trans.__('a cell under this heading');
-    const isBack = death.rescue?.state === 'restored' || restores.isUnderWay(death.kernel.id);
+    const restored = restoredFor(death, this.context);
+    // Running the cells above would overwrite what has come back.
+    const isBack = !!restored || restores.isUnderWay(death.kernel.id);
     const canRun = !isBack && codeAbove(this.panel, cell).length > 0 ? 'offered' : 'absent';
     const { runAbove = 'offered', state } = (!isBack && this.progress) || {};
     // After a reload, the page cannot know what has been run since.
@@ -95,9 +99,9 @@ export class CellMarker {
       summary: summaryOf(death, this.context, name),
       fix: death.diagnosis.fixes[0],
       isCellHidden: host !== cell,
-      isCopyKept: !!keptFor(death, this.context),
       offer: offerFor(death, this.context),
-      skipped: death.rescue?.skipped.slice(0, MOST_SKIPPED).map(skippedLine) ?? [],
+      skipped: restored?.rescue?.skipped.slice(0, MOST_SKIPPED).map(skippedLine) ?? [],
+      cells: restored ? this.cellsBehindMissing(restored) : null,
       state: state ?? rescueState(death, this.context) ?? (death.complete ? lost : ''),
       runAbove: runAbove === 'offered' ? canRun : runAbove
     });
@@ -108,6 +112,14 @@ export class CellMarker {
     }
   }
 
+  private cellsBehindMissing(restored: Incident): BannerContent['cells'] {
+    const { context } = this;
+    const cells = restored.rescue?.cells ?? [];
+    const entries = cellEntries(cells.slice(0, MOST_CELLS), originOf(restored), context);
+    const more = cells.length > MOST_CELLS ? context.trans.__('Details lists the rest.') : '';
+    return cells.length > 0 ? { heading: cellsHeading(context), entries, more } : null;
+  }
+
   private createBanner(death: Incident, cell: Cell, host: Cell): Banner {
     const { app, trans } = this.context;
     const actions = {
@@ -116,9 +128,6 @@ export class CellMarker {
       runAbove: () => void this.runAbove(death, cell),
       takeOffer: () => this.death && offerFor(this.death, this.context)?.run(),
       dismiss: () => {
-        if (this.death && keptFor(this.death, this.context)) {
-          this.context.feed.api.discardCopy(death.kernel.id).catch(console.warn);
-        }
         this.finish();
         this.panel.activate();
       }

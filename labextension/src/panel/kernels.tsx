@@ -4,6 +4,7 @@ import { printable, size } from '../format';
 import { CommandIDs } from '../ids';
 import { attempt } from '../notices/attempt';
 import { restoreKernel } from '../rescue/actions';
+import { confirmAndDiscard } from '../rescue/discarding';
 import { restoreLabel } from '../rescue/offers';
 import type { KernelCopy, LiveKernel } from '../server/model';
 import { Hint, Section, TextButton } from './controls';
@@ -93,11 +94,14 @@ function KeptCopy({ kernelId, copy }: { kernelId: string; copy: KernelCopy }) {
   const context = usePanel();
   const { app, feed, live, trans } = context;
   const label = restoreLabel(copy, context);
+  // Another server that shares the folder may have deleted the incident.
+  const id = copy.incident && feed.find(copy.incident)?.id;
   const run = () =>
-    copy.incident
-      ? app.commands.execute(CommandIDs.restoreVariables, { id: copy.incident })
+    id
+      ? app.commands.execute(CommandIDs.restoreVariables, { id })
       : attempt(label, restoreKernel(kernelId, context));
-  const discard = () => attempt(trans.__('Discard'), feed.api.discardCopy(kernelId));
+  const drop = () => (id ? feed.api.discard(id) : feed.api.discardCopy(kernelId));
+  const discard = () => attempt(trans.__('Discard'), confirmAndDiscard(copy, drop, context));
   const button = (words: string, work: () => Promise<unknown>) => (
     <TextButton onClick={() => void work().then(() => live.refresh())}>{words}</TextButton>
   );
@@ -107,7 +111,7 @@ function KeptCopy({ kernelId, copy }: { kernelId: string; copy: KernelCopy }) {
       {!copy.restoring && (
         <div className="jp-KernelDoctor-buttons">
           {button(label, run)}
-          {button(trans.__('Discard'), discard)}
+          {button(trans.__('Discard…'), discard)}
         </div>
       )}
     </>

@@ -1,11 +1,15 @@
-import React from 'react';
+import React, { useEffect, useState } from 'react';
 
 import { printable, size } from '../format';
 import { CommandIDs } from '../ids';
-import { keptFor, offerFor, rescueState, skippedLine } from '../rescue/offers';
+import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
+import { keptFor, offerFor, rescueState, restoredFor, skippedLine } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { Fold, Hint, Section, TextButton } from './controls';
 import { usePanel } from './view';
+
+/** The list of incidents gives no more than this many. */
+const LISTED_CELLS = 50;
 
 /** What has become of a dead kernel's variables. */
 export function Variables({ incident }: { incident: Incident }) {
@@ -16,25 +20,28 @@ export function Variables({ incident }: { incident: Incident }) {
     return null;
   }
   const [offer, kept] = [offerFor(incident, context), keptFor(incident, context)];
+  const restored = restoredFor(incident, context);
+  const skipped = restored?.rescue?.skipped ?? [];
   const discard = () => void app.commands.execute(CommandIDs.discardVariables, { id: kept?.id });
   return (
     <Section title={trans.__('Variables')}>
       <div role="status">
         <Hint>{printable(rescueState(incident, context) ?? rescue.reason ?? '')}</Hint>
       </div>
-      {rescue.skipped.length > 0 && (
+      {skipped.length > 0 && (
         <ul className="jp-KernelDoctor-skipped">
-          {rescue.skipped.map(each => (
+          {skipped.map(each => (
             <li key={each.name}>{skippedLine(each)}</li>
           ))}
         </ul>
       )}
+      {restored && <CellsBehindMissing restored={restored} />}
       {offer && (
         <div className="jp-KernelDoctor-buttons">
           <TextButton title={offer.caption} onClick={offer.run}>
             {offer.label}
           </TextButton>
-          {kept && <TextButton onClick={discard}>{trans.__('Discard')}</TextButton>}
+          {kept && <TextButton onClick={discard}>{trans.__('Discard…')}</TextButton>}
         </div>
       )}
       {rescue.state === 'available' && (
@@ -48,5 +55,34 @@ export function Variables({ incident }: { incident: Incident }) {
         </Fold>
       )}
     </Section>
+  );
+}
+
+function CellsBehindMissing({ restored }: { restored: Incident }) {
+  const context = usePanel();
+  const [whole, setWhole] = useState<Incident | null>(null);
+  const isCut = restored.rescue?.cells?.length === LISTED_CELLS;
+  useEffect(() => {
+    if (isCut) {
+      context.feed.api.incident(restored.id).then(setWhole, console.warn);
+    }
+  }, [context.feed, isCut, restored.id]);
+  const cells = (whole?.id === restored.id ? whole : restored).rescue?.cells ?? [];
+  if (cells.length === 0) {
+    return null;
+  }
+  return (
+    <>
+      <Hint>{cellsHeading(context)}</Hint>
+      <ol className="jp-KernelDoctor-cells">
+        {cellEntries(cells, originOf(restored), context).map(({ code, go, name, notes }, at) => (
+          <li key={at}>
+            {go ? <button onClick={go}>{name}</button> : <span>{name}</span>}
+            {` (${notes}) `}
+            <code>{code}</code>
+          </li>
+        ))}
+      </ol>
+    </>
   );
 }

@@ -1,12 +1,9 @@
 /** What can be done about a dead kernel's variables, and the words for it. Every view asks here. */
 
-import type { NotebookPanel } from '@jupyterlab/notebook';
-
 import type { Context } from '../context';
 import { printable, shorten, size } from '../format';
 import { CommandIDs } from '../ids';
 import type { Incident, Skipped } from '../server/model';
-import { cellsThatMade, runCellsThatMade } from './missing';
 
 const LONGEST_NAME = 30;
 
@@ -23,8 +20,23 @@ export function keptFor(incident: Incident, { feed }: Context): Incident | undef
   return incident.rescue?.state === 'none' ? feed.incidents.find(isKept) : [incident].find(isKept);
 }
 
+/** The death whose variables, or some of them, have come back since this one. */
+export function restoredFor(incident: Incident, { feed }: Context): Incident | undefined {
+  const { kernel, rescue, time } = incident;
+  if (rescue?.state !== 'none') {
+    return rescue?.state === 'restored' || rescue?.restored_at ? incident : undefined;
+  }
+  const died = Date.parse(time);
+  return feed.incidents.find(
+    other =>
+      other.kernel.id === kernel.id &&
+      Date.parse(other.time) < died &&
+      Date.parse(other.rescue?.restored_at ?? '') > died
+  );
+}
+
 export function offerFor(incident: Incident, context: Context): Offer | null {
-  const { app, places, restores, trans } = context;
+  const { app, restores, trans } = context;
   const kept = keptFor(incident, context);
   if (restores.isUnderWay(incident.kernel.id)) {
     return null;
@@ -45,23 +57,7 @@ export function offerFor(incident: Incident, context: Context): Offer | null {
       run: () => void app.commands.execute(CommandIDs.turnOnGuard)
     };
   }
-  const { skipped = [] } = incident.rescue ?? {};
-  const { document } = places.of(incident);
-  return missingOffer(skipped, document?.notebook ?? null, context);
-}
-
-export function missingOffer(
-  skipped: Skipped[],
-  panel: NotebookPanel | null,
-  { trans }: Context
-): Offer | null {
-  const count = panel ? cellsThatMade(skipped, panel).length : 0;
-  const label = trans._n(
-    'Run the cell that made the rest',
-    'Run the %1 cells that made the rest',
-    count
-  );
-  return panel && count > 0 ? { label, run: () => void runCellsThatMade(skipped, panel) } : null;
+  return null;
 }
 
 export function restoreLabel(kept: { count: number; size: number }, { trans }: Context): string {
@@ -82,12 +78,15 @@ export function rescueState(incident: Incident, context: Context): string | null
     return progressWords(kernel.id, context);
   }
   if (kept) {
-    return kept === incident
-      ? trans.__('Your variables were kept, as they were at the crash.')
-      : trans.__('The variables from the crash before this one are still kept.');
+    const words =
+      kept === incident
+        ? trans.__('Your variables were kept, as they were at the crash.')
+        : trans.__('The variables from the crash before this one are still kept.');
+    return `${words} ${trans.__('Shutting the kernel down discards them.')}`;
   }
-  if (rescue?.state === 'restored') {
-    return outcomeWords(rescue.restored_count, rescue.count, rescue.reason, context);
+  const outcome = restoredFor(incident, context)?.rescue;
+  if (outcome?.state === 'restored') {
+    return outcomeWords(outcome.restored_count, outcome.count, outcome.reason, context);
   }
   const guard = needsGuard(incident) && restores.hasGuard;
   const isWorthSaying = rescue?.state === 'dropped' || needsGuard(incident);

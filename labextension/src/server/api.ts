@@ -53,8 +53,11 @@ export class Api {
     return this.json(routeOf(id), { method: 'PATCH', body: JSON.stringify(changes) });
   }
 
-  async delete(id: string): Promise<void> {
-    await this.request(routeOf(id), { method: 'DELETE' });
+  /** The server refuses while the incident's variables are kept, unless they are to go too. */
+  async delete(id: string, discardVariables: boolean): Promise<void> {
+    await this.request(`${routeOf(id)}?discard_variables=${discardVariables}`, {
+      method: 'DELETE'
+    });
   }
 
   async report(id: string, keepStrings = false): Promise<string> {
@@ -67,6 +70,10 @@ export class Api {
 
   restore(id: string): Promise<Restored> {
     return this.json(`${routeOf(id)}/restore`, { method: 'POST' });
+  }
+
+  async discard(id: string): Promise<void> {
+    await this.request(`${routeOf(id)}/restore`, { method: 'DELETE' });
   }
 
   trials(id: string, init?: RequestInit): Promise<Trials> {

@@ -91,9 +91,9 @@ export class Feed {
     this.inTurn(async () => this.put(await this.api.change(id, { notebook }))).catch(console.warn);
   }
 
-  delete(id: string): Promise<void> {
+  delete(id: string, discardVariables: boolean): Promise<void> {
     return this.inTurn(async () => {
-      await this.api.delete(id);
+      await this.api.delete(id, discardVariables);
       this.drop(id);
     });
   }

@@ -49,8 +49,15 @@ export interface Memory extends BriefMemory {
 export interface Skipped {
   name: string;
   reason: string;
-  /** The cell that made it. */
-  cell: { id: string | null } | null;
+}
+
+/** A cell that made, or may have changed, variables that did not come back. */
+export interface SourceCell {
+  id: string | null;
+  execution_count: number | null;
+  names: string[];
+  code: string | null;
+  finished: boolean;
 }
 
 export interface Rescue {
@@ -61,11 +68,14 @@ export interface Rescue {
   size: number;
   restored_count: number;
   skipped: Skipped[];
+  cells?: SourceCell[];
+  restored_at?: string | null;
 }
 
 export interface Restored {
   restored: string[];
   skipped: Skipped[];
+  cells?: SourceCell[];
   note: string | null;
 }
 
