@@ -149,4 +149,5 @@ def test_an_interrupt_keeps_the_rest_for_another_try(server, kernel, tmp_path):
         server.api("POST", f"kernels/{kernel.id}/interrupt")
         assert "interrupted" in reasons(first.result())["after"]
     assert rescue_of(server, incident)["state"] == "available"
+    assert rescue_of(server, incident)["restored_at"] > incident["time"]
     assert restore(kernel, incident)["restored"][-2:] == ["after", "bad"]
