@@ -2,10 +2,15 @@
 
 import contextlib
 import logging
+import sys
 import threading
 from collections.abc import Callable, Iterator
 
-_logged: set[str] = set()
+from .probe.failures import describe_failure
+
+MOST_FAILURES = 100  # distinct ones that a process logs
+_LONGEST_DETAILS = 4000
+_logged: dict[tuple[str, str], object] = {}
 _logger: "logging.Logger | logging.LoggerAdapter[logging.Logger]" = logging.getLogger(__package__)
 
 
@@ -15,11 +20,22 @@ def log_to(logger: "logging.Logger | logging.LoggerAdapter[logging.Logger]") -> 
 
 
 def report_failure(task: str, details: str = "") -> None:
-    if task not in _logged:
-        _logged.add(task)
+    """Logs the exception that is being handled, once for each task, type and place.
+
+    `details` stands in for the exception. It must hold no text of the user's, and its first line
+    tells it from other failures.
+    """
+    if not details and (error := sys.exc_info()[1]):
+        details = describe_failure(error)
+    details, report = details[:_LONGEST_DETAILS], object()
+    if len(_logged) >= MOST_FAILURES:
+        return
+    # One step, since two threads may fail alike, and a lock could be left held in a fork.
+    if _logged.setdefault((task, details.partition("\n")[0]), report) is report:
         # The tests look for "kerneldoctor failed" in the log of every server that they start.
-        message = "kerneldoctor failed while %s; kernels are not affected. %s"
-        _logger.error(message, task, details, exc_info=not details)
+        _logger.error("kerneldoctor failed while %s; kernels are not affected. %s", task, details)
+        if len(_logged) >= MOST_FAILURES:
+            _logger.error("kerneldoctor has logged %d failures, and logs no more.", MOST_FAILURES)
 
 
 @contextlib.contextmanager

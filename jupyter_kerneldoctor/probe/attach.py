@@ -27,8 +27,8 @@ def attach(shell: Any, address: str, hold: bool) -> None:
         channel = Channel(address)
         try:
             _set_up(shell, channel, hold)
-        except Exception:
-            channel.give_up()
+        except Exception as error:
+            channel.give_up(error)
 
 
 def _set_up(shell: Any, channel: Channel, hold: bool) -> None:

@@ -15,7 +15,7 @@ from typing import Any, Callable
 from .arguments import describe_line
 from .channel import EventChannel
 from .rings import NOTE, NOTE_AT
-from .stacks import DEEPEST_STACK, all_threads, frames_from, thread_id
+from .stacks import DEEPEST_STACK, all_threads, current_frames, frames_from, thread_id
 from .variables import largest_variables, type_name
 
 LONGEST_SOURCE = 64_000
@@ -150,7 +150,7 @@ class Cells:
     def innermost_frame(self) -> FrameType | None:
         """Of the running cell's thread."""
         threads = list(self._running)
-        return sys._current_frames().get(threads[-1]) if threads else None
+        return current_frames().get(threads[-1]) if threads else None
 
     def report_last_line(self) -> None:
         """Likewise, after a crash, when every other thread stands still."""

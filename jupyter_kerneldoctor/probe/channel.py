@@ -3,18 +3,18 @@ descriptors and says when there is something to read. The kernel never waits for
 
 from __future__ import annotations
 
-import _thread
 import array
+import collections
 import ctypes
 import functools
 import json
 import os
 import socket
 import struct
-import traceback
 from time import monotonic
 from typing import Any, Callable, Sequence
 
+from .failures import describe_failure, raise_if_users
 from .rings import EventRing, create_shared_memory
 
 # The server looks again, later than this after each call, so calls in between can be left out.
@@ -25,7 +25,7 @@ ASK_FOR_COPY, ASK_FOR_LAST_COPY, ASK_TO_RESTORE = b"c", b"d", b"r"  # each with 
 RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
 _CONNECT_SECONDS = 2
 _MOST_DESCRIPTORS = 8
-_LONGEST_FAILURE = 8000
+_MOST_WAITING_LINES = 1000
 _NO_WAIT_NO_SIGPIPE = sum(getattr(socket, name, 0) for name in ("MSG_DONTWAIT", "MSG_NOSIGNAL"))
 _ONE_BYTE = ctypes.c_size_t(1)
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -78,20 +78,32 @@ class EventChannel:
         self.memory, self._call = memory, call
         self.open = True
         self._ring = EventRing(memory)
-        self._lock = _thread.allocate_lock()
+        self._waiting: collections.deque[bytes] = collections.deque(maxlen=_MOST_WAITING_LINES)
+        self._writers: set[object] = set()
         self._called_at = 0.0
 
     def send(self, event: str, **fields: object) -> None:
         if not self.open:
             return
         fields["event"] = event
-        line = (_encode(fields) + "\n").encode("utf-8", "surrogatepass")
-        with self._lock:
-            self._ring.write(line)
+        self._waiting.append((_encode(fields) + "\n").encode("utf-8", "surrogatepass"))
+        self._write_waiting()
         now = monotonic()
         if now - self._called_at > QUIET_SECONDS:
             self._call()
             self._called_at = now
+
+    def _write_waiting(self) -> None:
+        """Takes no lock: a signal handler, a finalizer or a fork can come here in the middle of a
+        write, and would wait for ever. A sender that is not alone leaves its line to the other."""
+        writer = object()
+        while self._waiting and not self._writers:
+            try:
+                self._writers.add(writer)
+                while len(self._writers) == 1 and self._waiting:
+                    self._ring.write(self._waiting.popleft())
+            finally:
+                self._writers.discard(writer)
 
     def contained(self, function: Callable[..., None]) -> Callable[..., None]:
         """Sends the function's failures to the server's log, never to the notebook."""
@@ -100,10 +112,11 @@ class EventChannel:
         def run(*arguments: object) -> None:
             try:
                 function(*arguments)
-            except MemoryError:
+            except (MemoryError, RecursionError):
                 pass  # The kernel's trouble, not a fault of ours.
-            except Exception:
-                self.send("failure", text=_failure_text())
+            except Exception as error:
+                raise_if_users(error)
+                self.send("failure", text=describe_failure(error))
 
         return run
 
@@ -137,12 +150,8 @@ class Channel(EventChannel):
         send_with_descriptors(self.socket, hello, [self._memory_descriptor, *descriptors])
         os.close(self._memory_descriptor)
 
-    def give_up(self) -> None:
-        """In place of the introduction, while an exception is being handled."""
+    def give_up(self, error: Exception) -> None:
+        """Tells the server of the failure, in place of the introduction."""
         self.open = False
         with self.socket:
-            send_with_descriptors(self.socket, {"failure": _failure_text()}, [])
-
-
-def _failure_text() -> str:
-    return traceback.format_exc()[-_LONGEST_FAILURE:]
+            send_with_descriptors(self.socket, {"failure": describe_failure(error)}, [])

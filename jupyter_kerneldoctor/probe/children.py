@@ -6,7 +6,6 @@ attribute, and we hear that being set.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
@@ -20,6 +19,7 @@ from typing import Any, Callable
 from . import worker_dumps
 from .cells import Cells
 from .channel import EventChannel
+from .failures import raise_if_users
 from .imports import ImportWatch
 from .stacks import frames_from, walk
 
@@ -90,11 +90,13 @@ class Children:
             current._config[worker_dumps.NAME] = _Companion(lambda: self._on_spawn(package))
 
     def _on_spawn(self, package: str) -> tuple[Any, ...]:
-        with contextlib.suppress(Exception):
+        try:
             popen = sys.modules[f"{package}.context"].get_spawning_popen()
             self._hear(popen and type(popen), "returncode", self._on_worker)
             if popen and self._dumps_path:
                 return exec, (_workers_source(), {"path": self._dumps_path, "__name__": __name__})
+        except Exception as error:
+            raise_if_users(error)
         return type(None), ()
 
     def _on_kill(self, pid: int, number: int) -> None:
@@ -241,7 +243,8 @@ def _loaded(module: str, name: str) -> Any:
 def _has_ended(pid: int) -> bool:
     try:
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
-    except (OSError, OverflowError, AttributeError):  # macOS has no `waitid` before Python 3.13.
+    except (OSError, OverflowError, AttributeError) as error:  # macOS has no `waitid` before 3.13.
+        raise_if_users(error)
         return False
 
 

@@ -26,6 +26,7 @@ from .signals import (
     FATAL_SIGNALS,
     STACK_SIGNAL,
     Action,
+    enlarge_alternate_stack,
     get_actions,
     hold_action,
     place_for,
@@ -82,13 +83,14 @@ class Faults:
         # Whoever handles these signals already (a JVM, the user's own faulthandler) keeps them.
         taken = any(action.handler for action in get_actions(FATAL_SIGNALS).values())
         if taken or faulthandler.is_enabled():
-            return
+            return enlarge_alternate_stack() if answers else None
         self.holding = hold and CAN_HOLD
         if self.holding:
             set_actions({number: hold_action(number) for number in FATAL_SIGNALS})
             self.parking.arm()
             self._exit_hold = ExitHold() if answers else None
         self._direct_dump()
+        enlarge_alternate_stack()
         self._dump = get_actions(FATAL_SIGNALS)[signal.SIGSEGV]
         self._own_handlers = (self._dump.handler, hold_action(signal.SIGSEGV).handler)
         self._answer_as_if_disabled()

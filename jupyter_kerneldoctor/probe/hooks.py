@@ -51,11 +51,12 @@ def _hook_cells(shell: Any, channel: EventChannel, cells: Cells) -> None:
         if event == "post_run_cell":
             try:
                 after(*arguments)
-            except KeyboardInterrupt as interrupt:
-                # Raised from here it would cost the reply. So it counts as the cell's last line.
+            except BaseException as error:
+                # An interrupt, or another signal's handler. Raised from here it would cost the
+                # reply, so it counts as the cell's last line.
                 if arguments[0] is not None and arguments[0].success:
-                    arguments[0].error_in_exec = interrupt.with_traceback(None)
-                    shell.showtraceback((KeyboardInterrupt, interrupt, None), exception_only=True)
+                    arguments[0].error_in_exec = error.with_traceback(None)
+                    shell.showtraceback((type(error), error, None), exception_only=True)
                 after(*arguments)
 
     shell.events.trigger = trigger

@@ -19,6 +19,7 @@ MARK_BITS = 0xFFFFFF << 40
 _MACHINES = ("x86_64", "aarch64", "ppc64le")  # where struct sigaction is laid out as below
 CAN_HOLD = sys.platform == "linux" and os.uname().machine in _MACHINES
 _ONE_SHOT_ON_ALTERNATE_STACK = 0x80000000 | 0x40000000 | 0x08000000
+_ALTERNATE_STACK_BYTES = 1 << 20
 _libc = ctypes.PyDLL(None)
 
 
@@ -62,6 +63,18 @@ def handler_action(function: object) -> Action:
 
 def pause_action() -> Action:
     return handler_action(_libc.sleep)
+
+
+def enlarge_alternate_stack() -> None:
+    """faulthandler gives this thread a small stack for signals, on which Python's handlers then run
+    too. A few signals at once would overflow it. Pages that are never used cost nothing."""
+    allocate = _libc["malloc"]
+    allocate.restype = ctypes.c_size_t
+    size = _ALTERNATE_STACK_BYTES
+    start = allocate(ctypes.c_size_t(size))
+    fields = (start, 0, size) if sys.platform == "linux" else (start, size, 0)  # of a stack_t
+    if start:
+        _libc.sigaltstack((ctypes.c_size_t * 3)(*fields), None)
 
 
 def get_actions(numbers: Iterable[int]) -> dict[int, Action]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
+import operator
 import os
 import sys
 import threading
 from types import FrameType
-from typing import Any, Collection, Iterator
+from typing import Any, Callable, Collection, Iterator
 
 DEEPEST_STACK = 100
 _MOST_THREADS = 256
@@ -17,6 +19,19 @@ def thread_id() -> int:
     """Python 3.7 has no subshells, so its cells run on the main thread."""
     main_threads = threading.get_ident if sys.platform == "win32" else os.getpid
     return int(getattr(threading, "get_native_id", main_threads)())
+
+
+def current_frames() -> dict[int, FrameType]:
+    return _ask_every_thread(sys._current_frames)
+
+
+def _ask_every_thread(question: Callable[[], dict[int, Any]]) -> dict[int, Any]:
+    """Before Python 3.12 this may collect garbage, under a lock that a finalizer then waits for."""
+    if sys.version_info < (3, 12) and gc.isenabled():
+        # In one step, so that no other thread finds the collector off.
+        answers = list(map(operator.methodcaller("__call__"), (gc.disable, question, gc.enable)))
+        return dict(answers[1])
+    return question()
 
 
 def walk(frame: FrameType | None, depth: int) -> Iterator[FrameType]:
@@ -34,8 +49,8 @@ def frames_from(frame: FrameType | None, depth: int = DEEPEST_STACK) -> list[tup
 
 def all_threads(cell_threads: Collection[int]) -> list[dict[str, Any]]:
     """Not through `threading.enumerate`, whose lock a stuck thread may have."""
-    known, frames = dict(vars(threading)["_active"]), sys._current_frames()
-    errors: dict[int, object] = getattr(sys, "_current_exceptions", dict)()
+    known, frames = dict(vars(threading)["_active"]), current_frames()
+    errors = _ask_every_thread(getattr(sys, "_current_exceptions", dict))
     main = threading.main_thread().ident
     chosen = sorted(frames, key=lambda each: (each not in cell_threads, each != main))
     del chosen[_MOST_THREADS:]

@@ -14,6 +14,8 @@ import types
 from time import monotonic
 from typing import Any, Callable, Iterable
 
+from .failures import raise_if_users
+
 _REPORTED = 5
 _SMALLEST_REPORTED = 1 << 20
 _SECONDS = 0.02
@@ -86,7 +88,8 @@ class Sizer:
         self._seen = {}
         try:
             return int(self._size(value, 0))
-        except Exception:
+        except Exception as error:
+            raise_if_users(error)
             return 0  # Changed by another thread meanwhile, or of a version that we do not know.
 
     def _size(self, value: Any, depth: int) -> float:

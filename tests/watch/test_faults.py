@@ -4,6 +4,7 @@ import os
 import re
 import resource
 import signal
+import subprocess
 import sys
 
 import psutil
@@ -108,8 +109,50 @@ def test_an_exception_of_ours_is_logged_once(home, start_server, victim):
         assert_works(kernel)
         assert_works(kernel)
     wait_for(lambda: OWN_FAILURE in server.log())
-    tasks = re.findall(f"{OWN_FAILURE} while (.*?);", server.log())
-    assert len(tasks) == len(set(tasks))
+    failures = re.findall(f"{OWN_FAILURE} while .*", server.log())
+    assert len(failures) == len(set(failures)) and "sabotage" not in server.log()
+
+
+FAIL_ON_THE_OWNERS_THREAD = """
+from jupyter_kerneldoctor.kernels.owner import Owner
+from jupyter_kerneldoctor.sources.probe_messages import attached
+owner = Owner()
+for _ in range(2):
+    owner.post(int, "hunter" + "2")
+    owner.post(attached, {})
+    owner.post({}.pop, "hunter" + "2")
+def fail(number): raise type(f"Error{number}", (Exception,), {})
+for number in range(200):
+    owner.post(fail, number)
+owner.post(owner.stop)
+owner.run()"""
+
+
+def test_each_distinct_failure_is_logged_without_its_message_up_to_a_bound():
+    command = [sys.executable, "-c", FAIL_ON_THE_OWNERS_THREAD]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    failures = re.findall(rf"{OWN_FAILURE} while following a kernel;.*\. (\w+) at (\S+):", log)
+    assert failures[:4] == [
+        ("ValueError", "kernels/owner.py"),
+        ("KeyError", "sources/probe_messages.py"),
+        ("KeyError", "kernels/owner.py"),
+        ("Error0", "kernels/owner.py"),
+    ]
+    assert len(failures) == 100 and log.endswith("logs no more.\n") and "hunter2" not in log
+
+
+def test_a_failure_of_the_probe_is_logged_without_the_users_text(start_server):
+    server = start_server()
+    server.failure_expected = True
+    kernel = server.kernel()
+    kernel.run(
+        "import os, shlex, subprocess\n"
+        "def hunter2(word): raise ValueError('hunter2')\n"
+        "shlex.quote = hunter2\n"
+        "subprocess.run(['sh', '-c', 'kill -SEGV $$'])"
+    )
+    wait_for(lambda: "ValueError at probe/children.py" in server.log())
+    assert "hunter2" not in server.log()
 
 
 def test_a_failure_to_diagnose_still_lets_a_held_kernel_die(home, start_server):
