@@ -15,6 +15,7 @@ from traitlets.config import Config
 from ..batch import start_batch_core
 from ..containment import contained, start_thread
 from ..kernels import events
+from ..probe.signals import FATAL_SIGNALS
 from ..serial import Json
 from ..sources.pipes import LaunchPipes
 from ..sources.probe import ProbeSource
@@ -22,6 +23,7 @@ from .answers import answering
 from .command import connection_file_in
 from .launch import describe
 from .sources import Surroundings
+from .stops import StopMirror
 
 _TREE_SECONDS = 0.1  # for a client to signal each process of a tree
 _VERDICT_SECONDS, _TELLING_SECONDS, _CLOSING_SECONDS = 1, 5, 60
@@ -38,13 +40,14 @@ class _Watch:
         self._plan, self._pid = plan, plan["kernel"]
         self._link = socket.socket(fileno=plan["link"])
         self._news: queue.SimpleQueue[tuple[str, int]] = queue.SimpleQueue()
-        self._signalled_at: dict[int, float] = {}
+        self._own_endings: set[int] = set()
+        self._stops = StopMirror(plan["stand_in"], self._pid, plan["is_apart"])
         env, cwd = dict(os.environ), os.getcwd()
         for name in [name for name in env if name.startswith("PYTHON")]:
             del os.environ[name]  # They are for the kernel's Python, and not for our helpers'.
         core = self._core = start_batch_core(Config())
         settings = core.services.settings
-        # A client that kills the kernel's group kills us too, and the record would be left behind.
+        # A client that kills the kernel's tree kills us too, and the record would be left behind.
         settings.flight_recorder = False
         launch = describe(plan["argv"], env, cwd, settings.hold_seconds > 0)
         self._kernel = core.watch(launch, self._interrupt)
@@ -65,16 +68,21 @@ class _Watch:
             kernel.add_source(ProbeSource(services.owner, kernel.emit, pipes.routes, listening))
 
     def run(self) -> None:
-        for number in self._plan["signals"]:
+        # The others stay blocked: a real fault ends this process even so, and one that a client
+        # sends to the kernel's tree does not.
+        handled = {*self._plan["signals"]} - {*FATAL_SIGNALS}
+        for number in handled:
             signal.signal(number, self._on_own_signal)
-        start_thread("listening to the stand-in", self._listen)  # with the signals still blocked
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, self._plan["signals"])
+        # These threads start with the signals still blocked.
+        start_thread("listening to the stand-in", self._listen)
+        start_thread("passing on a stop", self._stops.run)
+        with contextlib.suppress(OSError):
+            self._link.send(b"ready")
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, handled)
         with answering(self._core, self._kernel):
             code = self._await_end()
         if code is None:
             return self._core.close()
-        with contextlib.suppress(PermissionError):
-            os.setsid()  # The client may now kill the group.
         self._kernel.emit(events.Exited(code))
         wait([self._kernel.death.drained], _TELLING_SECONDS)
         wait([self._kernel.cell_message.was_heard], _TELLING_SECONDS)
@@ -102,6 +110,8 @@ class _Watch:
                 leave_at = None if number in _ENDINGS else leave_at
             elif word == "own" and not self._kernel.state.asked_to_end:
                 leave_at = time.time() + 1
+            elif word == "witness":
+                self._stops.witness = number
             elif word == "orphaned":
                 self._kernel.emit(events.EndRequested())
             elif word in ("exit", "lost"):
@@ -110,10 +120,10 @@ class _Watch:
     def _on_end(self, was_stand_in_killed: bool, code: int) -> int:
         if -code in _ENDINGS:
             time.sleep(_TREE_SECONDS)
-        if was_stand_in_killed or -code in self._signalled_at.keys() & _ENDINGS:
+        if was_stand_in_killed or -code in self._own_endings:
             self._kernel.emit(events.EndRequested())
-        # Jupyter kills a dead kernel's group as it restarts it, and knows only the stand-in's.
-        if code < 0 if self._plan["is_apart"] else was_stand_in_killed and sys.platform != "linux":
+        # Only Linux can pass on the client's SIGKILL, which ends a kernel's workers at a restart.
+        if sys.platform != "linux" and (was_stand_in_killed or (code and self._plan["is_apart"])):
             self._send(signal.SIGKILL)
         for _ in range(3):  # Turns of the owner's loop, to meet the probe of a short life.
             self._core.services.owner.ask(lambda: None).result()
@@ -124,15 +134,10 @@ class _Watch:
             self._kernel.emit(events.EndRequested())
         elif number == signal.SIGINT:
             self._kernel.emit(events.Interrupted(time.time()))
-        if not self._plan["is_apart"]:
-            since = time.monotonic() - 10 * _TREE_SECONDS
-            time.sleep(0 if self._signalled_at.get(number, 0) > since else _TREE_SECONDS)
-            if self._signalled_at.get(number, 0) < since:
-                self._send(number)
 
     def _on_own_signal(self, number: int, frame: object) -> None:
-        self._signalled_at[number] = time.monotonic()
         if number in _ENDINGS:
+            self._own_endings.add(number)
             self._news.put(("own", number))
 
     def _listen(self) -> None:

@@ -1,4 +1,4 @@
-"""Splits the process that a client launched in three: the kernel, a stand-in and a watcher.
+"""Splits the process that a client launched into the kernel, a stand-in and a watcher.
 
 What `enable` writes loads this file by its path and calls `from_config`, in every later release.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import importlib.util
 import json
 import os
 import signal
@@ -29,7 +30,8 @@ import asyncio
 del sys.modules["ssl"]
 from jupyter_kerneldoctor.standalone.watcher import main
 main()"""
-_PASSED_ON = ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU")
+# The first two cannot be caught, and the system sends the others for what a process itself does.
+_NOT_PASSED_ON = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGPIPE", "SIGXFSZ")
 _PR_SET_PDEATHSIG = 1
 _LONGEST_FOLDER = 70  # A socket's whole address may have 104 bytes.
 
@@ -46,15 +48,19 @@ def from_config(python: str) -> None:
     if is_guest or would_end or is_watched or not os.access(python, os.X_OK):
         return
     if sys.platform == "win32":
-        _load_stand_in("windows.py")(python, os.path.dirname(_PACKAGE))
+        _load("windows.py", "stand_in")(python, os.path.dirname(_PACKAGE))
     else:
         split(python, [sys.executable, *sys.argv], with_probe=True)
 
 
 def split(python: str, argv: Sequence[str], with_probe: bool) -> None:
     """Returns only in the kernel. If it raises, this process is as it was."""
-    stand_in = _load_stand_in("stand_in.py")
-    signals = [int(getattr(signal, f"SIG{name}")) for name in _PASSED_ON]
+    stand_in = _load("stand_in.py", "stand_in")
+    is_hold_off = _load("hold_setting.py", "is_hold_off")
+    has_no_hold = with_probe and is_hold_off(python, os.path.dirname(_PACKAGE))
+    standard = range(1, 32)
+    real_time = range(getattr(signal, "SIGRTMIN", 0), getattr(signal, "SIGRTMAX", -1) + 1)
+    signals = sorted({*standard, *real_time} - {getattr(signal, name) for name in _NOT_PASSED_ON})
     # jupyter_client signals the kernel's group. Other clients may signal each process in a tree.
     is_jupyters = os.environ.get("JPY_PARENT_PID") == str(os.getppid())
     is_apart = is_jupyters and os.getsid(0) == os.getpid()
@@ -62,7 +68,7 @@ def split(python: str, argv: Sequence[str], with_probe: bool) -> None:
     plan.update(parent=os.getppid(), stand_in=os.getpid(), pipes=[], listener=None, address=None)
     with contextlib.ExitStack() as only_for_the_others:
         inlets, close = [], only_for_the_others.callback
-        for number in (1, 2):
+        for number in (0, 1, 2):
             os.fstat(number)  # A closed one would be handed out below.
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
@@ -79,10 +85,10 @@ def split(python: str, argv: Sequence[str], with_probe: bool) -> None:
         close(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         plan["kernel"] = os.fork()
         if plan["kernel"] == 0:
-            return _become_kernel(plan, inlets)
+            return _become_kernel(plan, inlets, has_no_hold)
         try:
             with contextlib.suppress(OSError):
-                _start_watcher(python, dict(plan, link=watchers_link.fileno()))
+                plan["watcher"] = _start_watcher(python, dict(plan, link=watchers_link.fileno()))
             for descriptor in filter(None, [*inlets, plan["listener"], watchers_link.fileno()]):
                 os.close(descriptor)
             _become_stand_in(stand_in, dict(plan, link=link.fileno()))
@@ -90,13 +96,14 @@ def split(python: str, argv: Sequence[str], with_probe: bool) -> None:
             os._exit(1)  # Never into the caller's code, which the kernel is running.
 
 
-def _load_stand_in(name: str) -> Callable[..., None]:
+def _load(file_name: str, function: str) -> Callable[..., Any]:
     """First of all, so that a damaged file leaves the kernel alone."""
-    names: dict[str, Any] = {"__name__": "stand_in"}
-    with open(os.path.join(_HERE, name), "rb") as file:
-        exec(compile(file.read(), file.name, "exec"), names)
-    stand_in: Callable[..., None] = names["stand_in"]
-    return stand_in
+    spec = importlib.util.spec_from_file_location(function, os.path.join(_HERE, file_name))
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    loaded: Callable[..., Any] = getattr(module, function)
+    return loaded
 
 
 def _listen() -> tuple[socket.socket, str]:
@@ -111,7 +118,7 @@ def _listen() -> tuple[socket.socket, str]:
     return listener, address
 
 
-def _become_kernel(plan: dict[str, Any], inlets: list[int]) -> None:
+def _become_kernel(plan: dict[str, Any], inlets: list[int], has_no_hold: bool) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != plan["stand_in"]:
@@ -125,14 +132,16 @@ def _become_kernel(plan: dict[str, Any], inlets: list[int]) -> None:
             os.environ["KERNELDOCTOR_USER_STARTUP"] = os.environ["PYTHONSTARTUP"]
         os.environ["PYTHONSTARTUP"] = os.path.join(_PACKAGE, "probe", "startup.py")
         os.environ["KERNELDOCTOR_PROBE"] = plan["address"]
+        if has_no_hold:
+            os.environ["KERNELDOCTOR_PROBE_NO_HOLD"] = "1"
 
 
-def _start_watcher(python: str, plan: dict[str, Any]) -> None:
-    if os.fork():
-        return
+def _start_watcher(python: str, plan: dict[str, Any]) -> int:
+    pid = os.fork()
+    if pid:
+        return pid
     try:
-        if plan["is_apart"]:
-            os.setsid()
+        os.setsid()  # It has work to do after the client has killed the group.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         _pass_on(plan, *plan["pipes"], plan["listener"], plan["link"])
         awaited = map(str, (plan["listener"], plan["link"]) if plan["listener"] else ())
