@@ -67,7 +67,9 @@ class Launcher:
 
     @property
     def watcher(self):
-        return next(each for each in self.family[1:] if each.pid != self.pid)
+        """The launched process forks it second, after the kernel."""
+        ours = (each for each in self.family[1:] if each.pid != self.pid)
+        return min(ours, key=lambda each: (each.create_time(), each.pid))
 
     def await_end(self):
         def is_running(process):
@@ -106,12 +108,12 @@ class Editor(Launcher):
         return self
 
     def interrupt(self):
-        self._signal_tree(signal.SIGINT)
+        self.signal_tree(signal.SIGINT)
 
     def end(self):
-        self._signal_tree(signal.SIGTERM)
+        self.signal_tree(signal.SIGTERM)
 
-    def _signal_tree(self, number):
+    def signal_tree(self, number):
         launched = psutil.Process(self.process.pid)
         for each in (*launched.children(True), launched):
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -130,11 +132,20 @@ class Manager(Launcher):
             kernel_name=name, kernel_spec_manager=specs, connection_file=str(file)
         )
         self._launched_at = time.perf_counter()
-        with self.console.open("ab") as console:
-            self.manager.start_kernel(env=self.home.env(), cwd=self.home.root, stderr=console)
+        self._stderr = self.console.open("ab")  # A restart uses it again.
+        is_provisioned = "metadata" in spec  # Our provisioner reads stderr, unless it is given one.
+        streams = {} if is_provisioned else {"stderr": self._stderr}
+        self.manager.start_kernel(env=self.home.env(), cwd=self.home.root, **streams)
         self.process = self.manager.provisioner.process
         self._connect(file)
         return self
+
+    def reconnect(self):
+        """After a restart."""
+        self.await_end()
+        self.client.stop_channels()
+        self.process = self.manager.provisioner.process
+        self._connect(self.manager.connection_file)
 
     def interrupt(self):
         self.manager.interrupt_kernel()
@@ -143,6 +154,7 @@ class Manager(Launcher):
         self.manager.shutdown_kernel()
 
     def close(self):
+        self._stderr.close()
         super().close()
         self.manager.cleanup_resources()  # or a killed kernel's sockets stay open
 

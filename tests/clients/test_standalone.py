@@ -1,4 +1,4 @@
-"""Kernels under `run` and `enable`, beside stock ones."""
+"""What `run` and `enable` add to a kernel. tests/stock compares such kernels with stock ones."""
 
 import json
 import os
@@ -12,19 +12,6 @@ from tests.clients.launchers import KILL, RUN, Editor, Manager, incidents
 from tests.harness import KERNEL_PYTHON, OWN_FAILURE, PATIENCE, SEGFAULT, wait_for
 
 PAIRS = [(Editor, "enable"), (Manager, "run")]
-COUNT_INTERRUPTS = """\
-import signal, subprocess, time
-child, count = subprocess.Popen(["sleep", "600"]), []
-signal.signal(signal.SIGINT, lambda *_: count.append(1))
-signal.signal(signal.SIGUSR1, lambda *_: count.append(0))
-print("waiting", flush=True)
-while 0 not in count: time.sleep(0.01)
-print(count, child.wait())"""
-LOOKS = """\
-import os, signal, sys, tempfile
-print(sorted(os.environ), sys.argv[0], sys.path, sys.flags, tempfile.tempdir is None)
-print(os.getsid(0) == os.getpid(), signal.pthread_sigmask(0, []), signal.getsignal(signal.SIGTERM))
-print([name for name in [*sys.modules, *dir()] if "kerneldoctor" in name])"""
 
 
 @pytest.mark.parametrize(("launcher", "way"), PAIRS)
@@ -57,63 +44,13 @@ def test_the_library_is_named_and_restore_says_why_it_cannot(home, launch, load_
     assert "kept only by a Jupyter server" in home.cli("restore").stderr
 
 
-def behaviour(kernel):
-    seen = [kernel.run(LOOKS)]
-    outputs = kernel.outputs(kernel.submit(COUNT_INTERRUPTS))
-    next(outputs)
-    kernel.interrupt()
-    wait_for(lambda: "sleep" not in children_of(kernel))
-    kernel.process.send_signal(signal.SIGUSR1)  # Behind any second interrupt of ours.
-    seen.append("".join(each["text"] for each in outputs).strip())
-
-    request = kernel.submit("print(input())")
-    kernel.client.get_stdin_msg(timeout=PATIENCE)
-    kernel.client.input("typed")
-    seen.append("".join(each["text"] for each in kernel.outputs(request)))
-    kernel.end()
-    return [*seen, kernel.await_end()]
-
-
-def children_of(kernel):
-    (process,) = (each for each in kernel.family if each.pid == kernel.pid)
-    return [each.name() for each in process.children() if each.status() != "zombie"]
-
-
-@pytest.mark.parametrize("launcher", [Editor, Manager])
-def test_interrupt_input_and_shutdown_are_as_on_stock(home, launch, launcher):
-    stock = behaviour(launch(launcher, "stock"))
-    assert stock[1:3] == ["[1, 0] -2", "typed\n"]
-    for way in ("run", "enable"):
-        assert behaviour(launch(launcher, way)) == stock, way
-    assert incidents(home) == []
-
-
-def test_an_interrupt_by_message_reaches_the_children(launch):
-    kernel = launch(Manager, "enable", interrupt_mode="message")
-    outputs = kernel.outputs(kernel.submit(COUNT_INTERRUPTS))
-    next(outputs)
-    kernel.interrupt()
-    wait_for(lambda: "sleep" not in children_of(kernel))
-
-
-def test_an_interrupt_of_the_launched_process_alone_arrives(launch):
-    kernel = launch(Editor, "enable")
-    outputs = kernel.outputs(kernel.submit("import time; print(flush=True); time.sleep(600)"))
-    next(outputs)
-    kernel.process.send_signal(signal.SIGINT)
-    assert [each["ename"] for each in outputs] == ["KeyboardInterrupt"]
-
-
 @pytest.mark.parametrize("way", ["run", "enable"])
 @pytest.mark.heavy
 def test_restarts_and_the_debugger(home, launch, way):
     kernel = launch(Manager, way)
     for now in (False, True):
         kernel.manager.restart_kernel(now=now)
-        kernel.await_end()
-        kernel.client.stop_channels()
-        kernel.process = kernel.manager.provisioner.process
-        kernel._connect(kernel.manager.connection_file)
+        kernel.reconnect()
 
     def debug(command, **arguments):
         request = {"type": "request", "seq": 1, "command": command, "arguments": arguments}
@@ -137,17 +74,6 @@ def test_restarts_and_the_debugger(home, launch, way):
     kernel.end()
     kernel.await_end()
     assert incidents(home) == []
-
-
-@pytest.mark.parametrize(("launcher", "way"), PAIRS)
-def test_a_kernel_outlives_its_watcher_and_still_ends_truly(launch, launcher, way):
-    kernel = launch(launcher, way)
-    kernel.watcher.kill()
-    flood = "import os, sys\nfor _ in range(100): os.write(sys.stderr.fileno(), b'x' * 4096)"
-    assert kernel.run(f"{flood}\nprint('alive')") == "alive\n"
-    kernel.submit(SEGFAULT)
-    assert kernel.await_end() == -signal.SIGSEGV
-    assert kernel.console.read_text().count("x") >= 409_600
 
 
 @pytest.mark.parametrize(("launcher", "way"), PAIRS)
