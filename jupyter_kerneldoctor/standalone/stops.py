@@ -9,8 +9,8 @@ import psutil
 
 from ..native.threads import status_of
 
-_LOOK_SECONDS = 0.1
-_LOOKS_TO_STOP = 5  # for all threads to stop, once one has taken the signal
+_LOOK_SECONDS = 0.25
+_LOOKS_TO_STOP = 2  # for all threads to stop, once one has taken the signal
 
 
 class StopMirror:

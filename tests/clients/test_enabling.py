@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import jupyter_kerneldoctor
+from jupyter_kerneldoctor.standalone.inside.hold_setting import config_folders
 from tests.clients.launchers import Editor, incidents
 from tests.harness import SEGFAULT
 
@@ -100,3 +101,11 @@ def test_a_checkup_files_no_incident(home, config):
     (startup / "fatal.py").write_text(SEGFAULT)
     assert home.cli("checkup", "python3").returncode == 1
     assert incidents(home) == []
+
+
+@pytest.mark.parametrize("platform_folders", ["0", "1"])
+def test_hold_seconds_is_looked_for_wherever_jupyter_reads_settings(monkeypatch, platform_folders):
+    monkeypatch.setenv("JUPYTER_PLATFORM_DIRS", platform_folders)
+    ask = "from jupyter_core import paths; print(*paths.jupyter_config_path(), sep='\\n')"
+    folders = subprocess.check_output([sys.executable, "-I", "-c", ask], text=True).splitlines()
+    assert folders and {*folders} <= {*config_folders(sys.executable)}

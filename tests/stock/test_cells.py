@@ -86,14 +86,17 @@ for change in {list(FAULTHANDLER_CHANGES.values())}:
 
 # Sending a signal makes the probe write an event. At each line of that, another is sent.
 REENTRY = """\
-import ctypes, os, signal, sys, threading
+import ctypes, os, signal, sys, threading, time
 def send(*_): os.kill(os.getpid(), signal.SIGWINCH)
 def on_thread(*_):
     thread = threading.Thread(target=send, daemon=True); thread.start(); thread.join()
 class Finalized: __del__ = send
 def in_native_fork():
+    # The child would hang, on stock too, if another thread had asked for the GIL.
+    usual = sys.getswitchinterval(); sys.setswitchinterval(1000); time.sleep(usual)
     child = ctypes.PyDLL(None).fork()
     if child == 0: send(); os._exit(0)
+    sys.setswitchinterval(usual)
     os.waitpid(child, 0)
 def in_handler(handler):
     signal.signal(signal.SIGUSR1, handler)
@@ -170,7 +173,7 @@ CELLS = {
 
 
 def run(kernel, source):
-    return kernel.run(source)
+    return kernel.run(source).replace(str(kernel.home.path), "HOME")
 
 
 def test_the_kernel_looks_the_same(ways, way):

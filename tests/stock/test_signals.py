@@ -2,12 +2,13 @@
 
 import os
 import signal
+import subprocess
 
 import psutil
 import pytest
 
-from tests.clients.launchers import Editor, Manager, incidents
-from tests.harness import wait_for
+from tests.clients.launchers import RUN, Editor, Manager, incidents
+from tests.harness import PATIENCE, wait_for
 from tests.stock.ways import each_client_and_way, each_way, state_of
 
 NOT_SENT = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGPIPE", "SIGXFSZ")
@@ -140,3 +141,17 @@ def kill_while_stopped(kernel):
 @each_way
 def test_the_client_hears_of_a_kernel_that_was_killed_while_stopped(ways, way):
     assert ways.compare(kill_while_stopped, way) == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("prefix", [[], RUN], ids=["stock", "run"])
+def test_a_shell_can_suspend_and_resume_it(home, prefix):
+    """As with Ctrl-Z and `fg`, which signal the job's group and wait for its first process."""
+    command = [*prefix, "sh", "-c", "echo ready; read word; exit $word"]
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "preexec_fn": os.setpgrp}
+    with subprocess.Popen(command, env=home.env(), **options) as job:
+        job.stdout.readline()
+        os.killpg(job.pid, signal.SIGTSTP)
+        assert os.WSTOPSIG(os.waitpid(job.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
+        os.killpg(job.pid, signal.SIGCONT)
+        job.communicate(b"7\n", timeout=PATIENCE)
+    assert job.returncode == 7

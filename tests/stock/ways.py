@@ -49,12 +49,15 @@ class Ways:
         """
 
         def observe(way):
-            if shared and (client, way) not in self._shared:
-                self._shared[client, way] = self._closing.enter_context(self.kernel(way, client))
-            if shared:
-                return behaviour(self._shared[client, way], *arguments)
-            with self.kernel(way, client) as kernel:
-                return behaviour(kernel, *arguments)
+            if not shared:
+                with self.kernel(way, client) as kernel:
+                    return behaviour(kernel, *arguments)
+            # It is put back only if the behaviour ends, so that one that hangs fails one test.
+            kernel = self._shared.pop((client, way), None)
+            kernel = kernel or self._closing.enter_context(self.kernel(way, client))
+            seen = behaviour(kernel, *arguments)
+            self._shared[client, way] = kernel
+            return seen
 
         if (key := (behaviour, arguments, client)) not in self._on_stock:
             self._on_stock[key] = observe("stock")

@@ -45,11 +45,12 @@ class _StandIn:
         while True:
             self._pass_signals_on()
             pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
+            if pid == self._kernel:
+                self._pass_signals_on()  # The one that stopped or ended it may have just come.
             if pid and os.WIFSTOPPED(status):
                 if pid == self._kernel and os.WSTOPSIG(status) in _TERMINAL_STOPS:
                     _stop_with(os.WSTOPSIG(status))  # A shell waits for this after Ctrl-Z.
             elif pid == self._kernel:
-                self._pass_signals_on()  # The watcher must hear of one that asked for this end.
                 return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
             elif pid == self._witness.pid:
                 self._witness.forget()
