@@ -83,7 +83,9 @@ class Faults:
         # Whoever handles these signals already (a JVM, the user's own faulthandler) keeps them.
         taken = any(action.handler for action in get_actions(FATAL_SIGNALS).values())
         if taken or faulthandler.is_enabled():
-            return enlarge_alternate_stack() if answers else None
+            if answers:
+                enlarge_alternate_stack()
+            return
         self.holding = hold and CAN_HOLD
         if self.holding:
             set_actions({number: hold_action(number) for number in FATAL_SIGNALS})

@@ -14,8 +14,9 @@ pytestmark = each_way
 
 RESET = "import signal\nfor n in (signal.SIGURG, 39, 40): signal.signal(n, signal.SIG_DFL)\n"
 START_WORKERS = """\
-import multiprocessing, subprocess
-pool, job = multiprocessing.get_context("fork").Pool(2), subprocess.Popen(["sleep", "600"])"""
+import multiprocessing, subprocess, time
+pool = multiprocessing.get_context("fork").Pool(2, time.sleep, [600])  # Idle workers would end.
+job = subprocess.Popen(["sleep", "600"])"""
 
 
 def end(kernel, source):
@@ -54,9 +55,9 @@ def end_with_workers_and_restart(kernel, source):
             kernel.submit(source)
         else:
             kernel.process.kill()
-        status, job = kernel.process.wait(PATIENCE), workers[-1]
+        status = kernel.process.wait(PATIENCE)
         wait_for(lambda: state_of(kernel.watcher) == "ended" if len(kernel.family) > 1 else True)
-        seen = [status, job.name(), state_of(job)]
+        seen = [status, *map(state_of, workers)]
         kernel.manager.restart_kernel(now=True)
         wait_for(lambda: {*map(state_of, workers)} == {"ended"}, "the end of the workers")
     finally:
@@ -78,7 +79,7 @@ def end_with_workers_and_restart(kernel, source):
 )
 def test_workers_live_until_the_restart_and_no_longer(ways, way, source, status):
     seen = ways.compare(end_with_workers_and_restart, way, source)
-    assert seen == [status, "sleep", "alive", "restarted\n"]
+    assert seen == [status, "alive", "alive", "alive", "restarted\n"]
 
 
 def kill_group_with_workers(kernel):
