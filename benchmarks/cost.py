@@ -114,11 +114,13 @@ def enabled(folder):
         return editor.start_seconds
 
     stock, ours = map(statistics.median, map(interleaved(30, editors, start_one).get, editors))
-    stand_in, watcher, both = (statistics.median(each) / MB for each in zip(*held, strict=True))
+    stand_in, watcher, witness, together = (
+        statistics.median(each) / MB for each in zip(*held, strict=True)
+    )
     print(
         f"Kernel start: stock {1000 * stock:.0f} ms, enabled {1000 * ours:.0f} ms "
-        f"({ours / stock:.3f}). RSS: watcher {watcher:.1f} MB, stand-in {stand_in:.1f} MB. "
-        f"PSS of both: {both:.1f} MB",
+        f"({ours / stock:.3f}). RSS: watcher {watcher:.1f} MB, stand-in {stand_in:.1f} MB, "
+        f"witness {witness:.1f} MB. PSS of all three: {together:.1f} MB",
         flush=True,
     )
 

@@ -1,13 +1,10 @@
 """Without a server (nbconvert, papermill, `jupyter execute`), verdicts go to stderr."""
 
-import logging
 
-from jupyter_core.paths import jupyter_config_path
-from traitlets.config import Application, Config
+from traitlets.config import Config
 
-from .config import read_settings
+from .config import config_from_files, read_settings
 from .core import Core
-from .fleet.failures import leave_out_messages
 from .fleet.own_words import in_own_words
 from .model import Incident
 from .parsing.terminal_text import one_line
@@ -16,7 +13,6 @@ from .sources.console import Console
 
 
 def start_batch_core(config: Config) -> Core:
-    leave_out_messages(logging.getLogger(__package__))
     consoles = {1: Console(1), 2: Console(2)}
 
     def say(text: str) -> None:
@@ -37,11 +33,8 @@ def start_batch_core(config: Config) -> Core:
             details = f"Details: jupyter kerneldoctor show {incident.id}"
             say(f"\nkerneldoctor: {format_diagnosis(diagnosis)}\n\n{details}\n\n")
 
-    # Not every runner is a Jupyter application that has read these already.
-    loader = Application()
-    for name in ("jupyter_config", "jupyter_kerneldoctor_config"):
-        loader.load_config_file(name, path=jupyter_config_path())
-    core = Core(read_settings([loader.config, config], warn), warn, consoles)
+    # Not every runner is a Jupyter application that has read the files already.
+    core = Core(read_settings([config_from_files(), config], warn), warn, consoles)
     core.incidents.on_verdict.append(say_verdict)
     core.start()
     return core

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from jupyter_core.paths import jupyter_config_path
 from traitlets import Bool, Float, Int, TraitError, Unicode
-from traitlets.config import Config, Configurable
+from traitlets.config import Application, Config, Configurable
 
 
 class KernelDoctor(Configurable):
@@ -61,6 +62,13 @@ class KernelDoctor(Configurable):
     metrics_token = Unicode(
         "", help="Serve our metrics at `api/kerneldoctor/metrics` to whoever has this token."
     ).tag(config=True)
+
+
+def config_from_files() -> Config:
+    loader = Application()
+    for name in ("jupyter_config", "jupyter_kerneldoctor_config"):
+        loader.load_config_file(name, path=jupyter_config_path())
+    return loader.config
 
 
 def read_settings(configs: Iterable[Config], warn: Callable[[str], None]) -> KernelDoctor:

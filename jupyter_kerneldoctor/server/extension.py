@@ -9,7 +9,6 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from ..config import KernelDoctor, read_settings
 from ..containment import contained, log_to
 from ..core import Core
-from ..fleet.failures import leave_out_messages
 from ..fleet.own_words import in_own_words
 from ..fleet.record import line_of, record_of
 from ..incidents.manager import Action
@@ -46,7 +45,6 @@ class KernelDoctorExtension(ExtensionApp):
 
     def initialize_settings(self) -> None:
         log_to(self.log)
-        leave_out_messages(self.log)
         assert self._server.event_logger is not None
         self._loop, self._events = IOLoop.current(), self._server.event_logger
         settings = read_settings([self.config, self._server.config], self._warn)

@@ -66,6 +66,7 @@ def run_core(interpreter, *more, **env):
 def test_kernels(version, ipykernel):
     kernel = environment(ipykernel, "numpy", "pandas", python=python(version))
     more = (
+        *("tests/stock/test_signals.py", "tests/stock/test_broken_watcher.py"),
         "tests/watch/test_facts.py",
         "tests/living/test_activity.py",
         "tests/living/test_workers.py",

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import re
 
 import pytest
@@ -139,18 +138,6 @@ def test_a_failure_of_ours_does_not_quote_the_kernel(home, start_server):
     server.kernel().run("'plantedsource'")
     wait_for(lambda: OWN_FAILURE in server.log() and "ValueError" in server.log())
     assert "recorder.py" in server.log() and "plantedsource" not in server.log()
-
-
-def test_a_failure_of_the_probe_does_not_quote_the_kernel(caplog):
-    from jupyter_kerneldoctor import containment
-    from jupyter_kerneldoctor.fleet.failures import leave_out_messages
-
-    leave_out_messages(logging.getLogger("jupyter_kerneldoctor"))
-    frame = '  File "probe/cells.py", line 3, in after'
-    text = f"tedcut\n{frame}\n    f('plantedline')\nKeyError: plantedkey\nplantedmore: x\n"
-    containment.report_failure("testing the log", text)
-    assert caplog.text.endswith(f"{frame}\nKeyError\n") and "tedcut" not in caplog.text
-    assert PLANTED.findall(caplog.text) == []
 
 
 @pytest.mark.parametrize(

@@ -16,13 +16,8 @@ _OFF = 3
 _ASK = f"""\
 import sys
 if sys.argv[1] not in sys.path: sys.path.insert(0, sys.argv[1])
-from jupyter_core.paths import jupyter_config_path
-from traitlets.config import Application
-from jupyter_kerneldoctor.config import read_settings
-loader = Application()
-for name in ("jupyter_config", "jupyter_kerneldoctor_config"):
-    loader.load_config_file(name, path=jupyter_config_path())
-sys.exit(0 if read_settings([loader.config], print).hold_seconds else {_OFF})"""
+from jupyter_kerneldoctor.config import config_from_files, read_settings
+sys.exit(0 if read_settings([config_from_files()], print).hold_seconds else {_OFF})"""
 
 
 def is_hold_off(python: str, packages: str) -> bool:
