@@ -1,6 +1,5 @@
 """Without a server (nbconvert, papermill, `jupyter execute`), verdicts go to stderr."""
 
-
 from traitlets.config import Config
 
 from .config import config_from_files, read_settings

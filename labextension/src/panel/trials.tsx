@@ -106,7 +106,6 @@ function isUnderWay({ state }: Trials): boolean {
 }
 
 function QuestionView({ question }: { question: Question }) {
-  const { trans } = usePanel();
   return (
     <>
       <code className="jp-KernelDoctor-code jp-KernelDoctor-trialCode" tabIndex={0}>
