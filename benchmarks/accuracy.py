@@ -13,9 +13,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from jupyter_kerneldoctor.diagnosis import builtin_catalogue
-from jupyter_kerneldoctor.logs import explain_text, parse_exit
-from jupyter_kerneldoctor.parsing.terminal_text import one_line
+from jupyter_kerneldoctor.diagnosis.loading import builtin_catalogue
+from jupyter_kerneldoctor.diagnosis.logs.explaining import explain_text
+from jupyter_kerneldoctor.diagnosis.logs.status import parse_exit
+from jupyter_kerneldoctor.diagnosis.parsing.terminal_text import one_line
 
 
 def main() -> None:

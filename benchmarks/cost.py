@@ -16,9 +16,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.clients.launchers import Editor
 from tests.harness import SEGFAULT, Home, Server, build_victim, loading
-from tests.living.helpers import activity
+from tests.monitor.living_helpers import activity
+from tests.standalone.launchers import Editor
 
 EXTENSIONS = {"stock": None, "ours": "jupyter_kerneldoctor", "usage": "jupyter_resource_usage"}
 MB = 1 << 20

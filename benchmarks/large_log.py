@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
-from jupyter_kerneldoctor.diagnosis import builtin_catalogue
+from jupyter_kerneldoctor.diagnosis.loading import builtin_catalogue
 
 CAUSE = "terminate called after throwing an instance of 'std::bad_alloc'"
 RESTART = "AsyncIOLoopKernelRestarter: restarting kernel (1/5), keep random ports"

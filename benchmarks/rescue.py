@@ -10,9 +10,9 @@ import time
 
 import psutil
 
-from jupyter_kerneldoctor.procfs import number_after, read_text
+from jupyter_kerneldoctor.system.linux.procfs import number_after, read_text
 from tests.harness import Home, Server, wait_for
-from tests.rescue.helpers import copy_of, crash
+from tests.monitor.rescue.helpers import copy_of, crash
 
 GB, ROUNDS = 1 << 30, 5
 ARRAYS = "import numpy\nfor n in range(8): globals()[f'a{n}'] = numpy.random.random(1 << 24)"

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from jupyter_kerneldoctor.fleet.record import Record, line_of
+from jupyter_kerneldoctor.incidents.fleet.record import Record, line_of
 
 NOISE = "[I 2026-01-05 09:00:00.000 ServerApp] 200 GET /user/a/api/kernels (a@10.0.0.1) 2ms\n"
 

@@ -94,6 +94,16 @@ class PythonFrame:
 
 
 @dataclass(frozen=True)
+class PythonThread:
+    id: int | None  # as the kernel itself knows it
+    name: str
+    frames: tuple[PythonFrame, ...]
+    is_main: bool = False
+    is_stopping: bool = False  # It is cleaning up after an interrupt.
+    ident: int = 0  # as `threading.get_ident` gives it
+
+
+@dataclass(frozen=True)
 class NativeFrame:
     function: str | None
     library: str | None

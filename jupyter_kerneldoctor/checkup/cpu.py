@@ -6,8 +6,8 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 
-from ..environment.disk import read_text
 from ..model import Fix
+from ..system.installs.disk import read_text
 from .imports import USUAL, imported
 from .results import Check
 from .target import Outcome, Target, release, version_of

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ..environment.disk import holds, names_in
 from ..model import Fix
+from ..system.installs.disk import holds, names_in
 from .cuda_builds import Build, Numbers, cuda_builds
 from .results import Check, Status
 from .target import Outcome, Target, release

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..environment.disk import read_text
-from ..environment.packages import Package
+from ..system.installs.disk import read_text
+from ..system.installs.packages import Package
 from .imports import TENSORFLOWS
 from .target import Target, version_of
 

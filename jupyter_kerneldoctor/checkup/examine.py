@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from jupyter_client.kernelspec import KernelSpec
 from traitlets import TraitError
 
-from ..diagnosis import Catalogue
-from ..environment.duplicates import runtime_copies
-from ..environment.packages import Package
+from ..diagnosis.catalogue import Catalogue
 from ..model import Runtime
+from ..system.installs.duplicates import runtime_copies
+from ..system.installs.packages import Package
 from .cpu import check_cpu, cpu_features
 from .cuda import check_cuda
 from .hiding import check_shadowing

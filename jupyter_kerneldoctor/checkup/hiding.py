@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from ..environment.disk import real
-from ..environment.shadowing import find_shadowing
 from ..model import Exit, Fix
-from .child import Child, last_lines
+from ..system.child_process import Child, last_lines
+from ..system.installs.disk import real
+from ..system.installs.shadowing import find_shadowing
 from .imports import USUAL
 from .results import Check
 from .target import Target, release

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from ..diagnosis import Catalogue, diagnose, diagnose_error
-from ..environment.packages import Package
+from ..diagnosis.catalogue import Catalogue
+from ..diagnosis.engine import diagnose, diagnose_error
 from ..model import Diagnosis, Evidence, Fix
-from .child import describe_exit, last_lines
+from ..system.child_process import describe_exit, last_lines
+from ..system.installs.packages import Package
 from .results import Check, fixes_from
 from .target import Outcome, Target, release
 

@@ -4,9 +4,9 @@ import hashlib
 import os
 from collections.abc import Iterator
 
-from ..environment.disk import read_bytes, read_text, real
-from ..environment.packages import Package, conda_packages, python_packages
 from ..model import Fix
+from ..system.installs.disk import read_bytes, read_text, real
+from ..system.installs.packages import Package, conda_packages, python_packages
 from .imports import USUAL
 from .results import Check
 from .target import Target, release, version_of

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from ..environment.numpy_builds import knows_only_numpy_1
-from ..environment.packages import Package
 from ..model import Fix
+from ..system.installs.numpy_builds import knows_only_numpy_1
+from ..system.installs.packages import Package
 from .imports import said
 from .results import Check
 from .target import Outcome, Target, release, version_of

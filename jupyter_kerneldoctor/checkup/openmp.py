@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..diagnosis.facts import describe
-from ..environment.duplicates import runtime_copies
 from ..model import Fix, Library
+from ..system.installs.duplicates import runtime_copies
 from .imports import COMPILED_PARTS, imported, said
 from .results import Check
 from .target import Outcome, Target

@@ -19,12 +19,13 @@ from jupyter_client.connect import write_connection_file
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
-from ..diagnosis import Catalogue, diagnose
-from ..environment.runtime import describe_launch, with_installer
-from ..environment.shadowing import find_shadowing
+from ..diagnosis.catalogue import Catalogue
+from ..diagnosis.engine import diagnose
 from ..model import Evidence, Finding, Runtime
 from ..standalone.inside.split import WATCHED_VARIABLE
-from .child import Child, describe_exit, last_lines
+from ..system.child_process import Child, describe_exit, last_lines
+from ..system.installs.runtime import describe_launch, with_installer
+from ..system.installs.shadowing import find_shadowing
 from .results import Check, fixes_from
 
 POLL_SECONDS = 0.1

@@ -12,11 +12,11 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from ..diagnosis.shell import command_of
-from ..environment.disk import read_text, real
-from ..environment.packages import Package, python_packages
-from ..environment.runtime import with_installer
 from ..model import Exit, Runtime
-from .child import Child
+from ..system.child_process import Child
+from ..system.installs.disk import read_text, real
+from ..system.installs.packages import Package, python_packages
+from ..system.installs.runtime import with_installer
 
 MAX_ANSWER_BYTES = 1024 * 1024
 _ERRAND = Path(__file__).parent / "inside" / "errand.py"

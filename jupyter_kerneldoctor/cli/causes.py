@@ -4,12 +4,13 @@ import argparse
 import difflib
 from collections.abc import Iterator, Sequence
 
-from ..catalogue_files import load_catalogue
-from ..diagnosis import Cause, wording
+from ..diagnosis import wording
+from ..diagnosis.catalogue import Cause
 from ..diagnosis.facts import OF_A_KERNEL
 from ..diagnosis.loading import CATEGORIES
+from ..diagnosis.operator_files import load_catalogue
+from ..diagnosis.parsing.terminal_text import one_line
 from ..model import Evidence, Fix
-from ..parsing.terminal_text import one_line
 from .terminal import CommandError, add_json_flag, complain, print_json, styled
 
 _PAGE_HEAD = """# Known causes

@@ -6,10 +6,10 @@ import sys
 
 from jupyter_client.kernelspec import KernelSpecManager
 
-from ..catalogue_files import load_catalogue
 from ..checkup.examine import Examiner
 from ..checkup.results import Check, KernelCheckup
-from ..parsing.terminal_text import one_line, printable
+from ..diagnosis.operator_files import load_catalogue
+from ..diagnosis.parsing.terminal_text import one_line, printable
 from ..serial import to_json
 from .terminal import CommandError, add_json_flag, complain, print_json, styled
 

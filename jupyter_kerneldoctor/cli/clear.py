@@ -2,8 +2,8 @@
 
 import argparse
 
+from ..incidents.store.incidents import keeps_variables
 from ..serial import Json
-from ..store.incidents import keeps_variables
 from .lookup import find_stored, open_store
 from .servers import ask, server_with_kernel
 from .terminal import CommandError, add_json_flag, complain, print_json

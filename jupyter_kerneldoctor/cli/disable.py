@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..parsing.terminal_text import one_line
+from ..diagnosis.parsing.terminal_text import one_line
 from ..standalone import enabling
 from .enable import change_each_file
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from ..parsing.terminal_text import one_line
+from ..diagnosis.parsing.terminal_text import one_line
 from ..standalone import enabling
 from .terminal import complain
 

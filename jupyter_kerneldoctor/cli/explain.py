@@ -3,12 +3,14 @@
 import argparse
 import sys
 
-from ..catalogue_files import load_catalogue
-from ..diagnosis import Catalogue
-from ..logs import EmptyLogError, Explanation, LogError, explain_stream, explain_text, parse_exit
+from ..diagnosis.catalogue import Catalogue
+from ..diagnosis.logs.errors import EmptyLogError, LogError
+from ..diagnosis.logs.explaining import Explanation, explain_stream, explain_text
+from ..diagnosis.logs.status import parse_exit
+from ..diagnosis.operator_files import load_catalogue
+from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.report.text import format_diagnosis
 from ..model import Exit
-from ..parsing.terminal_text import one_line
-from ..report.text import format_diagnosis
 from ..serial import to_json
 from .terminal import CommandError, add_json_flag, complain, print_json, styled
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..parsing.terminal_text import one_line
+from ..diagnosis.parsing.terminal_text import one_line
 from .terminal import add_json_flag, print_json, styled
 from .trials import add_trial_arguments, run_trials
 

@@ -3,10 +3,10 @@
 import argparse
 from typing import get_args
 
+from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.store.incidents import parse_time
 from ..model import Kind
-from ..parsing.terminal_text import one_line
 from ..serial import Json
-from ..store.incidents import parse_time
 from .lookup import open_store
 from .since import add_since_option
 from .terminal import add_json_flag, print_json, styled

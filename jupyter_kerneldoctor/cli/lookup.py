@@ -2,9 +2,9 @@
 
 import argparse
 
+from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
 from ..serial import Json, from_json
-from ..store.incidents import IncidentStore
 from .terminal import CommandError, complain
 
 GRAVE = ("death", "worker", "hang")

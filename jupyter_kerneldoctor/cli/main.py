@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from .. import __version__
+from ..version import __version__
 from .terminal import CommandError, complain
 
 # Each module has add_arguments(parser) and run(arguments), which returns the exit status.

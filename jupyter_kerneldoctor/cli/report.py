@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..report.markdown import bug_report
+from ..incidents.report.markdown import bug_report
 from .lookup import add_id_argument, find_incident
 from .terminal import CommandError
 

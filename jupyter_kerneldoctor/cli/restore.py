@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from .. import units
-from ..parsing.terminal_text import one_line
+from ..diagnosis.parsing.terminal_text import one_line
 from ..serial import Json
 from .lookup import add_id_argument, find_stored, open_store
 from .servers import ask, server_with_kernel

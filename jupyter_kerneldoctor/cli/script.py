@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..report.script import NoScript, reproducer
+from ..incidents.report.script import NoScript, reproducer
 from .lookup import find_incident
 from .report import add_id_and_output as add_arguments
 from .report import deliver

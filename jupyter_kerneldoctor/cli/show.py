@@ -4,14 +4,14 @@ import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..diagnosis.parsing.terminal_text import one_line, printable, without_raw_bytes
+from ..incidents.report.text import cell_name, format_diagnosis
 from ..model import Cell, Incident
-from ..parsing.terminal_text import one_line, printable, without_raw_bytes
-from ..report.text import cell_name, format_diagnosis
 from ..serial import from_json, to_json
 from .listing import local_time
 from .lookup import add_id_argument, find_stored, open_store
 from .restore import amount
-from .stacks import (
+from .stack_text import (
     LINES,
     Section,
     activity_sections,

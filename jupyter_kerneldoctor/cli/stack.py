@@ -2,12 +2,12 @@
 
 import argparse
 
+from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.report.text import format_line
 from ..model import Activity
-from ..parsing.terminal_text import one_line
-from ..report.text import format_line
 from ..serial import Json, from_json
 from .servers import ask, running_kernels
-from .stacks import activity_sections, print_sections
+from .stack_text import activity_sections, print_sections
 from .terminal import CommandError, add_json_flag, print_json, styled
 
 

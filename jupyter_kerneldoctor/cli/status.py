@@ -2,10 +2,11 @@
 
 import argparse
 
-from .. import __version__, units
-from ..parsing.terminal_text import one_line
+from .. import units
+from ..diagnosis.parsing.terminal_text import one_line
 from ..serial import Json
 from ..standalone import enabling
+from ..version import __version__
 from .listing import format_entry
 from .lookup import latest, open_store
 from .restore import amount

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from .. import units
-from ..fleet.reading import records_in
-from ..fleet.record import Record, record_of
-from ..fleet.summary import summarise
-from ..logs import LogError
+from ..diagnosis.logs.errors import LogError
+from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.fleet.reading import records_in
+from ..incidents.fleet.record import Record, record_of
+from ..incidents.fleet.summary import summarise
 from ..model import Incident, Kind
-from ..parsing.terminal_text import one_line
 from ..serial import Json, from_json
 from .listing import local_time
 from .lookup import GRAVE, open_store

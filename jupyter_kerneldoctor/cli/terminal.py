@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from ..parsing.terminal_text import one_line
+from ..diagnosis.parsing.terminal_text import one_line
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33"}
 

@@ -5,10 +5,10 @@ import contextlib
 import math
 import sys
 
+from ..diagnosis.parsing.terminal_text import one_line, printable
 from ..incidents.proven import changes_from
-from ..memory.limits import parse_size
-from ..parsing.terminal_text import one_line, printable
 from ..serial import Json
+from ..system.memory.limits import parse_size
 from ..trials.job import Goal, Job, Options
 from .lookup import add_id_argument, find_stored, open_store
 from .servers import ask_any

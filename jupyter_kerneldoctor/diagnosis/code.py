@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..model import Cell, RanCell
-from ..parsing.statements import Statement, block_of, statements
+from .parsing.statements import Statement, block_of, statements
 
 # Of a longer history, only the import lines of the older cells are read.
 READ_CHARACTERS = 50_000

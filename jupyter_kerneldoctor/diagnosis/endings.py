@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ..model import Evidence
-from ..parsing.dumps import DUMPED_SIGNALS
-from ..parsing.exit_status import is_inferred, on_system
+from .parsing.dumps import DUMPED_SIGNALS
+from .parsing.exit_status import is_inferred, on_system
 
 ENDINGS = ("abort", "fault", "illegal", "arithmetic", "kill", "outside", "limit", "code", "hang")
 

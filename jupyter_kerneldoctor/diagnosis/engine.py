@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..model import Diagnosis, Evidence, Finding
-from ..parsing.dumps import last_dump
-from . import stacks
+from . import python_frames
 from .catalogue import Catalogue, Cause
 from .endings import STATUSES, Status, status_of
+from .parsing.dumps import last_dump
 from .transcript import Hit, Transcript
 from .verdict import Candidate, word
 
@@ -24,7 +24,7 @@ def diagnose(evidence: Evidence, catalogue: Catalogue) -> Diagnosis:
     if evidence.phase == "unknown" and _never_started(catalogue, transcript):
         evidence = replace(evidence, phase="startup")
     stack = evidence.python_stack or last_dump(transcript.text).frames
-    if ending == "fault" and (recursion := stacks.recursion(stack)):
+    if ending == "fault" and (recursion := python_frames.recursion(stack)):
         evidence = replace(evidence, findings=(*evidence.findings, recursion))
     evidence = replace(evidence, python_stack=stack)
 

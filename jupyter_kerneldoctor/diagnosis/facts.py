@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from .. import units
 from ..model import Argument, Cell, Evidence, Library, Runtime
-from ..parsing.symbols import short_name
-from ..parsing.terminal_text import one_line
-from . import libraries, stacks
+from . import libraries, python_frames
+from .parsing.symbols import short_name
+from .parsing.terminal_text import one_line
 
 FACTS = (
     "Process",
@@ -61,7 +61,7 @@ def place(evidence: Evidence) -> str:
     if evidence.phase == "idle":
         return " while no cell was running"
     from_cell = f" (from {_cell_and_line(cell)})" if cell else ""
-    if (frame := stacks.users_file(evidence.python_stack)) and frame.line:
+    if (frame := python_frames.users_file(evidence.python_stack)) and frame.line:
         file = one_line(re.split(r"[\\/]", frame.file)[-1])[-60:]
         return f" in {file}, line {frame.line}{from_cell}"
     if evidence.worker_death and evidence.worker_death.program:

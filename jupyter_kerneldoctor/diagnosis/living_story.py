@@ -13,9 +13,9 @@ from ..model import (
     ThreadActivity,
     WorkerDeath,
 )
-from ..parsing.commands import mentions_python
-from ..parsing.terminal_text import one_line
 from .data import shared_fixes
+from .parsing.commands import mentions_python
+from .parsing.terminal_text import one_line
 
 _MOST_THREADS = 4
 _FEWER_WORKERS = {

@@ -7,7 +7,7 @@ from typing import get_args
 
 from ..model import Change, Evidence, FindingKind, NativeFrame
 from ..units import duration
-from . import libraries, stacks
+from . import libraries, python_frames
 from .code import UNCHECKED, Code, collects
 
 SIGNS = (
@@ -43,7 +43,7 @@ class Situation:
 def situation_of(evidence: Evidence, cause_id: str, suspect: str | None) -> Situation:
     code = Code(evidence.earlier_cells, evidence.users_file or evidence.cell)
     earlier_damage = _shows_earlier_damage(cause_id, evidence, code)
-    entered = stacks.entered_libraries(evidence.python_stack)
+    entered = python_frames.entered_libraries(evidence.python_stack)
     culprit = evidence.culprit and evidence.culprit.package
     involved = [
         *(library for library, _ in entered),
@@ -96,10 +96,12 @@ _Sign = tuple[str, dict[str, str]]
 
 def _importing(evidence: Evidence, code: Code, suspect: str | None) -> Iterator[_Sign]:
     on_line = code.imports()
-    is_on_line = on_line and (evidence.users_file or not stacks.users_file(evidence.python_stack))
-    if not (is_on_line or stacks.is_importing(evidence.python_stack)):
+    is_on_line = on_line and (
+        evidence.users_file or not python_frames.users_file(evidence.python_stack)
+    )
+    if not (is_on_line or python_frames.is_importing(evidence.python_stack)):
         return
-    entered = [library for library, _ in stacks.entered_libraries(evidence.python_stack)]
+    entered = [library for library, _ in python_frames.entered_libraries(evidence.python_stack)]
     imported = next((each for each in entered if each in on_line or not on_line), None)
     imported = imported or (on_line[0] if len(set(on_line)) == 1 else suspect)
     values = {"imported": imported} if imported else {}

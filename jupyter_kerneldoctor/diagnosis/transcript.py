@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..model import Clue, Evidence
-from ..parsing.terminal_text import printable, without_raw_bytes
+from .parsing.terminal_text import printable, without_raw_bytes
 from .patterns import Match, Pattern, fold
 
 MAX_TEXT = 512 * 1024  # characters of each source, counted from its end

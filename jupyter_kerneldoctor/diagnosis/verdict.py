@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..model import Clue, Confidence, Diagnosis, Evidence, Finding
-from ..parsing.terminal_text import one_line
-from . import facts, libraries, remedies, stacks, wording
+from . import facts, libraries, python_frames, remedies, wording
 from .catalogue import RANKS, Cause, Remedy
 from .endings import Status
+from .parsing.terminal_text import one_line
 from .situation import situation_of
 from .transcript import Hit, Transcript
 
@@ -121,7 +121,7 @@ def _captured(
     if named and best.cause.rank == "symptom":  # Such a message is the library's own.
         captured["culprit"] = named
     if evidence.python_stack:
-        suspect = stacks.innermost_package(evidence.python_stack) or named
+        suspect = python_frames.innermost_package(evidence.python_stack) or named
     else:
         # A traceback has nothing to do with a signal that comes after it.
         is_exception = bool(best.hit and "Error" in best.hit.clue.text)

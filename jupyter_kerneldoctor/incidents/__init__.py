@@ -1,1 +1,1 @@
-"""From evidence to stored incidents and their listeners; flight records."""
+"""Builds, stores and words incidents, and keeps the files that must outlive a process."""

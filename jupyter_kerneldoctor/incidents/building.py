@@ -6,19 +6,20 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Literal
 
-from ..capture.draft import IncidentDraft
 from ..config import KernelDoctor
-from ..diagnosis import Catalogue, diagnose, diagnose_error
+from ..diagnosis.catalogue import Catalogue
 from ..diagnosis.code import READ_CHARACTERS
+from ..diagnosis.engine import diagnose, diagnose_error
 from ..diagnosis.living_story import with_living_story
 from ..diagnosis.memory_story import with_memory_story
-from ..diagnosis.stacks import users_file
-from ..environment.disk import read_text
-from ..environment.duplicates import runtime_copies
+from ..diagnosis.python_frames import users_file
 from ..model import Cell, Diagnosis, Evidence, Hang, Incident, Kind, Rescue
-from ..rescue import reasons
-from ..store.incidents import new_id
+from ..system.installs.disk import read_text
+from ..system.installs.duplicates import runtime_copies
+from . import rescue_reasons
+from .draft import IncidentDraft
 from .fingerprint import fingerprint
+from .store.incidents import new_id
 
 _CHANGES_KEPT = 20
 
@@ -79,7 +80,9 @@ def build_incident(
         activity=evidence.activity,
     )
     if kind == "death" and draft.complete:
-        reason = reasons.never_held(incident) if settings.rescue else reasons.TURNED_OFF
+        reason = (
+            rescue_reasons.never_held(incident) if settings.rescue else rescue_reasons.TURNED_OFF
+        )
         return replace(incident, rescue=Rescue("none", reason))
     return incident
 

@@ -3,8 +3,8 @@
 import os
 import re
 
-from ..capture.draft import IncidentDraft
 from ..model import Diagnosis, Evidence, Kind
+from .draft import IncidentDraft
 
 
 def fingerprint(kind: Kind, diagnosis: Diagnosis, draft: IncidentDraft) -> str:

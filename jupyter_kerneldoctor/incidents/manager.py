@@ -8,16 +8,16 @@ from datetime import datetime, timedelta, timezone
 from typing import Literal
 
 from .. import units
-from ..capture.draft import IncidentDraft
-from ..catalogue_files import load_catalogue
 from ..config import KernelDoctor
 from ..containment import contained
-from ..diagnosis import Catalogue
+from ..diagnosis.catalogue import Catalogue
+from ..diagnosis.operator_files import load_catalogue
 from ..model import Hang, Incident, Kind
 from ..serial import Json, to_json
-from ..store.incidents import IncidentStore, parse_time
 from .building import build_incident
+from .draft import IncidentDraft
 from .proven import with_proven_fix
+from .store.incidents import IncidentStore, parse_time
 
 Action = Literal["created", "updated", "deleted"]
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")

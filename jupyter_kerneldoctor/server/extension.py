@@ -8,16 +8,16 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 
 from ..config import KernelDoctor, read_settings
 from ..containment import contained, log_to
-from ..core import Core
-from ..fleet.own_words import in_own_words
-from ..fleet.record import line_of, record_of
+from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.fleet.own_words import in_own_words
+from ..incidents.fleet.record import line_of, record_of
 from ..incidents.manager import Action
+from ..incidents.report.text import format_paragraph
 from ..model import Incident
-from ..parsing.terminal_text import one_line
-from ..report.text import format_paragraph
+from ..monitor.core import Core
+from ..monitor.thread_pool import Workers
 from ..serial import Json
 from ..watch.provisioner import CORE_ATTRIBUTE
-from ..workers import Workers
 from . import events, metrics
 from .activity_handler import ACTIVITY_ROUTES
 from .handlers import ROUTES

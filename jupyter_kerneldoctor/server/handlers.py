@@ -13,13 +13,13 @@ from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
-from .. import __version__
-from ..core import Core
+from ..incidents import rescue_reasons
+from ..incidents.store.incidents import keeps_variables, parse_time
 from ..model import Incident, Kind
-from ..rescue import reasons
+from ..monitor.core import Core
+from ..monitor.thread_pool import Overloaded, Workers
 from ..serial import Json, from_json, to_json
-from ..store.incidents import keeps_variables, parse_time
-from ..workers import Overloaded, Workers
+from ..version import __version__
 from .kernels import ServerKernels
 
 DEFAULT_PAGE, LARGEST_PAGE = 50, 1000
@@ -177,7 +177,7 @@ class IncidentHandler(Handler):
         if may_discard not in ("true", "false"):
             raise Refusal(400, "discard_variables must be true or false.")
         if may_discard == "false" and keeps_variables(incident):
-            raise Refusal(409, reasons.DELETE_WOULD_DISCARD)
+            raise Refusal(409, rescue_reasons.DELETE_WOULD_DISCARD)
         try:
             await self.on_disk(lambda: self.incidents.delete(incident))
         except OSError as error:
@@ -191,7 +191,7 @@ class ReportHandler(Handler):
     @web.authenticated
     @authorized
     async def get(self, incident_id: str) -> None:
-        from ..report.markdown import bug_report  # Most servers never need it.
+        from ..incidents.report.markdown import bug_report  # Most servers never need it.
 
         keep_strings = self.get_query_argument("keep_strings", "false")
         if keep_strings not in ("true", "false"):
@@ -205,7 +205,7 @@ class ScriptHandler(Handler):
     @web.authenticated
     @authorized
     async def get(self, incident_id: str) -> None:
-        from ..report.script import NoScript, reproducer
+        from ..incidents.report.script import NoScript, reproducer
 
         incident = from_json(Incident, await self.incident(incident_id))
         try:
@@ -218,7 +218,9 @@ class ExplainHandler(Handler):
     @web.authenticated
     @authorized
     async def post(self) -> None:
-        from ..logs import LogError, explain_text, parse_exit
+        from ..diagnosis.logs.errors import LogError
+        from ..diagnosis.logs.explaining import explain_text
+        from ..diagnosis.logs.status import parse_exit
 
         if len(self.request.body) > LARGEST_EXPLAIN:
             raise Refusal(

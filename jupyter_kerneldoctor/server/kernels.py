@@ -10,13 +10,13 @@ from jupyter_client.manager import KernelManager
 from jupyter_core.utils import ensure_async
 from jupyter_server.serverapp import ServerApp
 
-from ..capture.draft import IncidentDraft
 from ..containment import contained
-from ..core import Core
-from ..kernels.snapshot import Status
-from ..kernels.status import status_json
+from ..incidents.draft import IncidentDraft
+from ..monitor.core import Core
+from ..monitor.restarter_watch import RestarterSource
+from ..monitor.snapshot import Status
+from ..monitor.status import status_json
 from ..serial import Json
-from ..sources.restarter import RestarterSource
 from ..standalone.notices import notice_of
 from ..watch.provisioner import KernelDoctorProvisioner
 from .notebooks import holder_of_cell, path_of

@@ -8,7 +8,7 @@ from typing import get_args
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, Metric
 
-from ..diagnosis import Catalogue
+from ..diagnosis.catalogue import Catalogue
 from ..model import Category, Incident
 
 _WARNING_CAUSES = ("memory-near-limit", "memory-guard", "memory-leak")

@@ -10,9 +10,9 @@ from jupyter_server.auth.decorator import authorized
 from jupyter_server.config_manager import BaseJSONConfigManager
 from tornado import web
 
-from ..rescue import reasons
-from ..rescue.copy import NoCopy
-from ..rescue.rescuer import Rescuer
+from ..incidents import rescue_reasons
+from ..monitor.rescue.copy import NoCopy
+from ..monitor.rescue.rescuer import Rescuer
 from ..serial import Json
 from .handlers import Handler, Refusal, refusing_overload
 
@@ -72,18 +72,18 @@ class IncidentRestoreHandler(RescueHandler):
         if reason := _why_not(incident):
             raise Refusal(409, reason)
         if incident["kernel"]["id"] not in self.kernel_manager:
-            raise Refusal(409, reasons.OTHER_SERVER)
+            raise Refusal(409, rescue_reasons.OTHER_SERVER)
         return str(incident["kernel"]["id"])
 
 
 def _why_not(incident: Json) -> str | None:
     rescue = incident.get("rescue") or {}
     if incident["kind"] != "death":
-        return reasons.NOT_A_DEATH
+        return rescue_reasons.NOT_A_DEATH
     if rescue.get("state") == "restored":
-        return reasons.ALREADY_RESTORED
+        return rescue_reasons.ALREADY_RESTORED
     if rescue.get("state") != "available":
-        return str(rescue.get("reason") or reasons.NOTHING_KEPT)
+        return str(rescue.get("reason") or rescue_reasons.NOTHING_KEPT)
     return None
 
 

@@ -12,9 +12,9 @@ import psutil
 from jupyter_core.paths import secure_write
 
 from ..containment import start_thread
-from ..core import Core
-from ..kernels.status import status_json
-from ..kernels.watcher import KernelWatcher
+from ..monitor.core import Core
+from ..monitor.status import status_json
+from ..monitor.watcher import KernelWatcher
 from ..serial import Json, to_json
 from .notices import NOTICES, notice_of, runtime_folder
 
@@ -46,7 +46,7 @@ def _listen(cleaning: contextlib.ExitStack) -> tuple[socket.socket, Json]:
     if sys.platform == "win32":  # Python has no Unix sockets there.
         listener = socket.create_server(("127.0.0.1", 0))
         return listener, {"token": token, "port": listener.getsockname()[1]}
-    from ..sources.probe import listen_privately
+    from ..monitor.sources.probe import listen_privately
 
     listener, address = listen_privately()
     cleaning.callback(_remove_socket, address)

@@ -6,11 +6,11 @@ import re
 import uuid
 from collections.abc import Mapping, Sequence
 
-from ..environment.disk import read_text
-from ..environment.runtime import describe_launch
-from ..kernels.events import Sees
-from ..kernels.snapshot import Launch
+from ..monitor.events import Sees
+from ..monitor.snapshot import Launch
 from ..serial import Json
+from ..system.installs.disk import read_text
+from ..system.installs.runtime import describe_launch
 from .command import connection_file_in, language_of
 
 _LONGEST_CONNECTION_FILE = 64_000

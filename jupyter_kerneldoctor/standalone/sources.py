@@ -3,11 +3,11 @@
 import re
 from urllib.parse import unquote
 
-from ..kernels import events
-from ..kernels.events import Event
-from ..kernels.watcher import KernelWatcher
-from ..services import Services
-from ..sources.source import Source
+from ..monitor import events
+from ..monitor.events import Event
+from ..monitor.services import Services
+from ..monitor.sources.source import Source
+from ..monitor.watcher import KernelWatcher
 from .launch import read_connection
 
 _PROBE_SECONDS = 5
@@ -47,7 +47,7 @@ class Surroundings(Source):
             return
         self._read()
         if connection := kernel.cell_message.connection:
-            from ..sources.iopub import IopubSource
+            from ..monitor.sources.iopub import IopubSource
 
             self._is_subscribed = True
             source = IopubSource(self._services, kernel.emit, connection)

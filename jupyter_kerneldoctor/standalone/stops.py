@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from ..native.threads import status_of
+from ..system.linux.threads import status_of
 
 _LOOK_SECONDS = 0.25
 _LOOKS_TO_STOP = 2  # for all threads to stop, once one has taken the signal

@@ -12,13 +12,13 @@ from concurrent.futures import wait
 
 from traitlets.config import Config
 
-from ..batch import start_batch_core
 from ..containment import contained, start_thread
-from ..kernels import events
+from ..monitor import events
+from ..monitor.batch import start_batch_core
+from ..monitor.sources.pipes import LaunchPipes
+from ..monitor.sources.probe import ProbeSource
 from ..probe.signals import FATAL_SIGNALS
 from ..serial import Json
-from ..sources.pipes import LaunchPipes
-from ..sources.probe import ProbeSource
 from .answers import answering
 from .command import connection_file_in
 from .launch import describe

@@ -9,8 +9,8 @@ from traitlets.config import Config
 
 assert sys.platform == "win32"
 
-from ..batch import start_batch_core
-from ..sources.local import LocalSources
+from ..monitor.batch import start_batch_core
+from ..monitor.local_sources import LocalSources
 from .answers import answering
 from .command import connection_file_in, may_be_ipykernel
 from .inside.split import WATCHED_VARIABLE

@@ -13,11 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import units
-from ..checkup.child import last_lines
-from ..environment.disk import read_text
 from ..model import Exit, Incident
 from ..serial import from_json, to_json
 from ..standalone.inside.split import WATCHED_VARIABLE
+from ..system.child_process import last_lines
+from ..system.installs.disk import read_text
 from .confinement.kinds import Confinement, python_command
 from .leftovers import MARK_VARIABLE, end_processes, remove_folder
 from .limits import START_SECONDS, VERDICT_SECONDS, TrialLimits

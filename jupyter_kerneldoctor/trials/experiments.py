@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
-from ..diagnosis import Catalogue, libraries, remedies, stacks
-from ..diagnosis.catalogue import Experiment
+from ..diagnosis import libraries, python_frames, remedies
+from ..diagnosis.catalogue import Catalogue, Experiment
 from ..diagnosis.situation import situation_of
 from ..diagnosis.transcript import Transcript
-from ..environment.packages import Package, normalise, python_packages
 from ..model import Evidence, Incident
 from ..serial import Json
+from ..system.installs.packages import Package, normalise, python_packages
 from .slices import Program
 
 _MOST_HALVINGS, _MOST_SUSPECTS = 5, 3
@@ -116,7 +116,9 @@ def _experiments(incident: Incident, catalogue: Catalogue) -> list[Experiment]:
         earlier_cells=incident.history.cells[:-1],
     )
     offered = [remedy for remedy in catalogue.remedies if remedies.is_for(remedy, cause)]
-    situation = situation_of(evidence, cause.id, stacks.innermost_package(evidence.python_stack))
+    situation = situation_of(
+        evidence, cause.id, python_frames.innermost_package(evidence.python_stack)
+    )
     chosen = remedies.choose(offered, situation, Transcript(evidence, catalogue.noise))
     found = [each for choice in chosen for each in choice.remedy.experiments]
     return list(dict.fromkeys([*found, *cause.experiments]))
@@ -125,7 +127,7 @@ def _experiments(incident: Incident, catalogue: Catalogue) -> list[Experiment]:
 def _suspects(incident: Incident, program: Program) -> list[str]:
     """The library that crashed may only have been handed something broken by another."""
     owners = [incident.culprit, *incident.runtime_copies, *incident.native_stack]
-    modules = [stacks.innermost_package(incident.python_stack) or ""]
+    modules = [python_frames.innermost_package(incident.python_stack) or ""]
     modules += [module for step in reversed(program) for module in step.imports]
     names = [*(each.package for each in owners if each), *map(libraries.package_of, modules)]
     return list(dict.fromkeys(filter(None, names)))[:_MOST_SUSPECTS]

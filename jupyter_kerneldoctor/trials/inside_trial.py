@@ -17,15 +17,15 @@ from pathlib import Path
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager, NoSuchKernel
 from jupyter_client.manager import KernelManager
 
-from ..checkup.child import Child
 from ..config import KernelDoctor
-from ..core import Core
-from ..environment.runtime import describe_launch
+from ..diagnosis.parsing.terminal_text import printable
+from ..incidents.report.script import IDLE_WAIT_SECONDS, INTERRUPT_AFTER_SECONDS
+from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
-from ..parsing.terminal_text import printable
-from ..report.script import IDLE_WAIT_SECONDS, INTERRUPT_AFTER_SECONDS
+from ..monitor.core import Core
 from ..serial import Json, from_json, to_json
-from ..store.incidents import IncidentStore
+from ..system.child_process import Child
+from ..system.installs.runtime import describe_launch
 from ..watch.provisioner import CORE_ATTRIBUTE
 from .limits import START_SECONDS, VERDICT_SECONDS, LimitChecker, Overrun
 from .same_death import is_same_death

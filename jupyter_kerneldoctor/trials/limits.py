@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 
 from .. import units
-from ..memory import usage
-from ..memory.cgroups import cgroup_of
-from ..memory.limits import parse_size
-from ..memory.systems import machine_limit
 from ..model import Incident
+from ..system.memory import usage
+from ..system.memory.cgroups import cgroup_of
+from ..system.memory.limits import parse_size
+from ..system.memory.systems import machine_limit
 
 START_SECONDS, VERDICT_SECONDS = 120, 70
 _LEAST_SECONDS, _TIMES_AS_LONG = 120, 3

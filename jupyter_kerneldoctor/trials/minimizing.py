@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..diagnosis.parsing.terminal_text import one_line, printable
 from ..model import Reproducer
-from ..parsing.terminal_text import one_line, printable
 from ..serial import Json, to_json
 from .refusal import NoTrials
 from .reproducing import PATIENT_RUNS, Reproduction

@@ -12,11 +12,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..checkup.child import Child, last_lines
 from ..diagnosis.shell import command_of, quote
-from ..environment.disk import read_text
-from ..environment.packages import Package, normalise
 from ..model import Runtime
+from ..system.child_process import Child, last_lines
+from ..system.installs.disk import read_text
+from ..system.installs.packages import Package, normalise
 from .refusal import Cancelled
 
 _RESOLVING_SECONDS, _INSTALLING_SECONDS = 300, 1800

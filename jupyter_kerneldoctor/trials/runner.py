@@ -8,10 +8,10 @@ import sys
 import threading
 from pathlib import Path
 
-from ..catalogue_files import load_catalogue
+from ..diagnosis.operator_files import load_catalogue
+from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
 from ..serial import Json, from_json
-from ..store.incidents import IncidentStore
 from .bench import Bench, check_runtime
 from .confinement.choosing import best_confinement
 from .confinement.kinds import Confinement

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..diagnosis.parsing.magics import plain_python
+from ..diagnosis.parsing.names import ANY, Names, imported_paths, magic_of, read_names, words_in
+from ..incidents.report.inside.shell import INSTALLS
+from ..incidents.report.script import NoScript, check_history
 from ..model import Incident, RanCell
-from ..parsing.magics import plain_python
-from ..parsing.names import ANY, Names, imported_paths, magic_of, read_names, words_in
-from ..report.inside.shell import INSTALLS
-from ..report.script import NoScript, check_history
 from .refusal import NoTrials
 
 MOST_STEPS = 5000

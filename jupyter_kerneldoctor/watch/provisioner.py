@@ -12,18 +12,18 @@ from jupyter_client.connect import KernelConnectionInfo
 from jupyter_client.manager import KernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
-from ..batch import start_batch_core
 from ..containment import contained
-from ..core import Core
-from ..environment.runtime import describe_launch
-from ..kernels import events
-from ..kernels.events import Event, Sees
-from ..kernels.interrupter import interrupter
-from ..kernels.snapshot import Launch
-from ..kernels.watcher import KernelWatcher
-from ..parsing.credentials import credentials_in_environment
-from ..sources.local import LocalSources
+from ..diagnosis.parsing.credentials import credentials_in_environment
+from ..monitor import events
+from ..monitor.batch import start_batch_core
+from ..monitor.core import Core
+from ..monitor.events import Event, Sees
+from ..monitor.interrupter import interrupter
+from ..monitor.local_sources import LocalSources
+from ..monitor.snapshot import Launch
+from ..monitor.watcher import KernelWatcher
 from ..standalone.inside.split import WATCHED_VARIABLE
+from ..system.installs.runtime import describe_launch
 from .batch_notebook import running_notebook
 from .voila import keep_verdicts_in_voila
 

@@ -6,7 +6,7 @@ import functools
 import sys
 from typing import Any
 
-from ..report.text import ERROR_NAME
+from ..incidents.report.text import ERROR_NAME
 
 _LOOK_SECONDS = 0.1
 

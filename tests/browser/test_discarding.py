@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, Frontend, click
 from tests.harness import wait_for, write_notebook
-from tests.rescue.helpers import copy_of, crash, has_ended, rescue_of
+from tests.monitor.rescue.helpers import copy_of, crash, has_ended, rescue_of
 
 DISCARDS = "This discards the 3 kept variables"
 

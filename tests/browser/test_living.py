@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.browser.frontend import click
 from tests.browser.test_restoring import USE, use_the_answer
 from tests.harness import write_notebook
-from tests.living.helpers import WORK
+from tests.monitor.living_helpers import WORK
 
 
 def test_a_dead_worker_and_the_way_out(lab_tab, lab):

@@ -9,9 +9,9 @@ import venv
 import psutil
 import pytest
 
-from tests.environment.layouts import pip_install, write
 from tests.environments import environment
 from tests.harness import wait_for
+from tests.system.installs.layouts import pip_install, write
 
 
 def verdicts(checks):

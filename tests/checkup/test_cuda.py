@@ -5,7 +5,7 @@ import pytest
 from jupyter_kerneldoctor.checkup.cuda import Machine, check_cuda, cudnn_version, judge
 from jupyter_kerneldoctor.checkup.cuda_builds import cuda_builds
 from jupyter_kerneldoctor.checkup.target import Outcome, Target
-from tests.environment.layouts import pip_install, write
+from tests.system.installs.layouts import pip_install, write
 
 INFO = "tensorflow/python/platform/build_info.py"
 OLD = "is_cuda_build = True\ncuda_version_number = '{}'\ncudnn_version_number = '{}'".format

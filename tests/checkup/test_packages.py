@@ -11,9 +11,9 @@ from jupyter_kerneldoctor.checkup.installs import check_nightlies, check_pip_ove
 from jupyter_kerneldoctor.checkup.numpy_abi import built_for_numpy_1, check_numpy
 from jupyter_kerneldoctor.checkup.openmp import check_openmp
 from jupyter_kerneldoctor.checkup.target import Outcome
-from jupyter_kerneldoctor.diagnosis import builtin_catalogue
+from jupyter_kerneldoctor.diagnosis.loading import builtin_catalogue
 from jupyter_kerneldoctor.model import Exit, Library
-from tests.environment.layouts import conda_install, pip_install, write
+from tests.system.installs.layouts import conda_install, pip_install, write
 
 
 def statuses(checks):

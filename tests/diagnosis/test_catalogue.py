@@ -7,9 +7,9 @@ from typing import get_args
 import pytest
 
 from jupyter_kerneldoctor.cli.causes import markdown
-from jupyter_kerneldoctor.diagnosis import diagnose_error
 from jupyter_kerneldoctor.diagnosis.checks import check_cause
 from jupyter_kerneldoctor.diagnosis.endings import STATUSES
+from jupyter_kerneldoctor.diagnosis.engine import diagnose_error
 from jupyter_kerneldoctor.diagnosis.patterns import Pattern
 from jupyter_kerneldoctor.model import Category, Cell, Evidence, FindingKind, Runtime
 
@@ -89,6 +89,6 @@ def test_the_docs_page_is_current():
 
 
 def test_the_engine_imports_nothing_of_jupyter():
-    code = "import sys, jupyter_kerneldoctor.diagnosis; print(*sys.modules)"
+    code = "import sys, jupyter_kerneldoctor.diagnosis.engine; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"jupyter_core", "jupyter_client", "jupyter_server", "traitlets"} & set(loaded)

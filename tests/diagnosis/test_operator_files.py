@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_kerneldoctor.catalogue_files import MAX_FILE_BYTES, load_catalogue
 from jupyter_kerneldoctor.cli.main import main
-from jupyter_kerneldoctor.diagnosis import diagnose
+from jupyter_kerneldoctor.diagnosis.engine import diagnose
+from jupyter_kerneldoctor.diagnosis.operator_files import MAX_FILE_BYTES, load_catalogue
 from jupyter_kerneldoctor.model import Evidence
 
 from .examples import CATALOGUE, evidence_of

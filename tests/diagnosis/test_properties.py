@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from jupyter_kerneldoctor.diagnosis import diagnose, diagnose_error
+from jupyter_kerneldoctor.diagnosis.engine import diagnose, diagnose_error
 from jupyter_kerneldoctor.diagnosis.patterns import Pattern
 from jupyter_kerneldoctor.diagnosis.syntax import PatternError
 from jupyter_kerneldoctor.model import Evidence, Exit

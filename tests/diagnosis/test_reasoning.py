@@ -2,7 +2,8 @@ import shlex
 
 import pytest
 
-from jupyter_kerneldoctor.diagnosis import diagnose, diagnose_error, place
+from jupyter_kerneldoctor.diagnosis.engine import diagnose, diagnose_error
+from jupyter_kerneldoctor.diagnosis.facts import place
 from jupyter_kerneldoctor.diagnosis.shell import quote
 from jupyter_kerneldoctor.model import Cell, Culprit, Evidence, Library, PythonFrame, Runtime
 

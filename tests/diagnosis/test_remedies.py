@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from jupyter_kerneldoctor.diagnosis import diagnose
 from jupyter_kerneldoctor.diagnosis.checks import check_remedy
+from jupyter_kerneldoctor.diagnosis.engine import diagnose
 from jupyter_kerneldoctor.diagnosis.libraries import library_in_message, library_of
 from jupyter_kerneldoctor.model import (
     Argument,

@@ -6,7 +6,7 @@ import pytest
 
 from tests.guest.conftest import V2
 from tests.harness import wait_for
-from tests.rescue.helpers import copy_of, crash, has_ended, restore, why_dropped
+from tests.monitor.rescue.helpers import copy_of, crash, has_ended, restore, why_dropped
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(1800)]
 

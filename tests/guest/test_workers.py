@@ -10,7 +10,7 @@ from tests.guest.test_oom import NO_SYSTEM_LOG, verdict
 from tests.harness import loading, wait_for
 from tests.heavy.test_living import LIBRARIES, LOADER
 from tests.heavy.test_real_libraries import kernel_with
-from tests.living.helpers import activity_with, functions, incident_of, kill
+from tests.monitor.living_helpers import activity_with, functions, incident_of, kill
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(3000)]
 

@@ -12,8 +12,6 @@ import requests
 from playwright.sync_api import expect
 
 from tests.browser.frontend import chromium
-from tests.clients.launchers import KILL, RUN, Editor
-from tests.clients.test_in_the_cell import by_nbclient
 from tests.environments import environment
 from tests.harness import (
     OWN_FAILURE,
@@ -25,6 +23,8 @@ from tests.harness import (
     write_notebook,
 )
 from tests.heavy.test_versions import ROOT
+from tests.standalone.launchers import KILL, RUN, Editor
+from tests.standalone.test_in_the_cell import by_nbclient
 from tests.watch.test_batch import run
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(3600)]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.environments import environment
 from tests.harness import SEGFAULT
-from tests.watch.test_no_harm import FAULTHANDLER_CHANGES, STOCK
+from tests.probe.test_no_harm import FAULTHANDLER_CHANGES, STOCK
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1800)]
 

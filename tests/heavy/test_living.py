@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import wait_for
 from tests.heavy.test_real_libraries import kernel_with
-from tests.living.helpers import (
+from tests.monitor.living_helpers import (
     TWO_LOCKS,
     WORK,
     activity,
@@ -17,7 +17,7 @@ from tests.living.helpers import (
     interrupt,
     kill,
 )
-from tests.rescue.helpers import restart
+from tests.monitor.rescue.helpers import restart
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(2400)]
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.heavy.test_real_libraries import kernel_with
-from tests.living.helpers import activity, activity_with
+from tests.monitor.living_helpers import activity, activity_with
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(3600)]
 

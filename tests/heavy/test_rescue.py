@@ -5,7 +5,7 @@ import glob
 import pytest
 
 from tests.heavy import test_real_libraries as real
-from tests.rescue.helpers import crash, restore
+from tests.monitor.rescue.helpers import crash, restore
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1800)]
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.harness import Home, wait_for
-from tests.rescue.helpers import copy_of, crash, has_ended
+from tests.monitor.rescue.helpers import copy_of, crash, has_ended
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(5400)]
 DEATHS = {

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.heavy import test_real_libraries as real
-from tests.watch.test_blame import ten_busy_processes
+from tests.monitor.test_blame import ten_busy_processes
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1800)]
 

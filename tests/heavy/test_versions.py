@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.timeout(3600)]
 ROOT = Path(__file__).parents[2]
 CORE = [
     f"tests/{name}.py"
-    for name in ("watch/test_deaths", "watch/test_output", "watch/test_not_deaths")
+    for name in ("monitor/test_deaths", "monitor/test_output", "monitor/test_not_deaths")
 ]
 
 
@@ -67,12 +67,12 @@ def test_kernels(version, ipykernel):
     kernel = environment(ipykernel, "numpy", "pandas", python=python(version))
     more = (
         *("tests/stock/test_signals.py", "tests/stock/test_broken_watcher.py"),
-        "tests/watch/test_facts.py",
-        "tests/living/test_activity.py",
-        "tests/living/test_workers.py",
-        "tests/clients/test_standalone.py",
-        "tests/rescue/test_faithful.py",
-        "tests/rescue/test_endings.py",
+        "tests/monitor/test_facts.py",
+        "tests/monitor/test_activity.py",
+        "tests/monitor/test_workers.py",
+        "tests/standalone/test_standalone.py",
+        "tests/monitor/rescue/test_faithful.py",
+        "tests/monitor/rescue/test_endings.py",
     )
     run_core(sys.executable, *more, KERNELDOCTOR_TEST_KERNEL=str(kernel))
 
@@ -99,7 +99,7 @@ def test_servers(tmp_path, age):
     run_core(
         interpreter,
         "tests/server",
-        "tests/test_store.py",
-        "tests/watch/test_startup.py",
-        "tests/rescue/test_endings.py",
+        "tests/incidents/test_store.py",
+        "tests/monitor/test_startup.py",
+        "tests/monitor/rescue/test_endings.py",
     )

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.clients.launchers import Editor, Manager, incidents
 from tests.harness import SEGFAULT, wait_for
 from tests.portable.test_watch import RUNNING
+from tests.standalone.launchers import Editor, Manager, incidents
 
 pytestmark = pytest.mark.parametrize("way", ["run", "enable"])
 

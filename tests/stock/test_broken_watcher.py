@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
-from tests.clients.launchers import RUN, Editor, Manager
 from tests.harness import PATIENCE, wait_for
+from tests.standalone.launchers import RUN, Editor, Manager
 from tests.stock.ways import state_of
 
 FLOOD = "import os, sys\nfor _ in range(100): os.write(sys.stderr.fileno(), b'x' * 4096)"

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.harness import PATIENCE, loading
+from tests.probe.test_no_harm import FAULTHANDLER_CHANGES
 from tests.stock.ways import each_way
-from tests.watch.test_no_harm import FAULTHANDLER_CHANGES
 
 pytestmark = each_way
 

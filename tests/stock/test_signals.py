@@ -7,8 +7,8 @@ import subprocess
 import psutil
 import pytest
 
-from tests.clients.launchers import RUN, Editor, Manager, incidents
 from tests.harness import PATIENCE, wait_for
+from tests.standalone.launchers import RUN, Editor, Manager, incidents
 from tests.stock.ways import each_client_and_way, each_way, state_of
 
 NOT_SENT = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGPIPE", "SIGXFSZ")

@@ -7,8 +7,8 @@ import logging
 import psutil
 import pytest
 
-from tests.clients.launchers import Editor, Manager
 from tests.harness import Home, wait_for
+from tests.standalone.launchers import Editor, Manager
 
 WAYS = ["provisioner", "run", "enable"]
 # An editor starts its kernels itself, and so with no provisioner.

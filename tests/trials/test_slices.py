@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from jupyter_kerneldoctor.diagnosis import builtin_catalogue
+from jupyter_kerneldoctor.diagnosis.loading import builtin_catalogue
 from jupyter_kerneldoctor.model import (
     Cell,
     Change,

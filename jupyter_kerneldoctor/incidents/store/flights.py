@@ -1,0 +1,68 @@
+"""Flight records: one small file for each live kernel, and how to tell that its server is gone."""
+
+import functools
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ...system.linux.procfs import read_stat, read_text
+from .files import data_folder
+
+HEARTBEAT_SECONDS = 30
+
+
+def flights_folder() -> Path:
+    return data_folder() / "live"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Pids mean the same only where all three agree."""
+
+    host: str
+    boot: str
+    pid_namespace: str
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    started: str  # tells it from a later process with the same pid
+
+    @classmethod
+    def find(cls, pid: int | None) -> "Process | None":
+        try:
+            process = psutil.Process(pid) if pid else None
+            if process is None or process.status() == psutil.STATUS_ZOMBIE:
+                return None
+            # Ticks since boot, because psutil's time of creation moves when the clock is set.
+            stat = read_stat(process.pid)
+            return cls(process.pid, f"{stat.started if stat else process.create_time():.0f}")
+        except psutil.Error:
+            return None
+
+    def is_running(self) -> bool:
+        return Process.find(self.pid) == self
+
+
+@functools.cache
+def this_place() -> Place:
+    try:
+        namespace = os.readlink("/proc/self/ns/pid")
+    except OSError:
+        namespace = ""
+    boot = read_text("/proc/sys/kernel/random/boot_id").strip()
+    return Place(socket.gethostname(), boot, namespace)
+
+
+def is_lost(place: Place, processes: tuple[Process, ...], silent_seconds: float) -> bool:
+    """Whether a record's server and kernel are both gone."""
+    here = this_place()
+    if place == here:
+        return not any(process.is_running() for process in processes)
+    # The same name is most likely this machine or pod, started again.
+    missed_beats = 1.5 if place.host == here.host else 5
+    return silent_seconds > missed_beats * HEARTBEAT_SECONDS

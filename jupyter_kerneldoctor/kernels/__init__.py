@@ -1,1 +1,0 @@
-"""What is known of each kernel. One thread, the owner, changes it; others get snapshots."""

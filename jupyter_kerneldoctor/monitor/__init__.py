@@ -1,0 +1,1 @@
+"""Follows running kernels, and files an incident when one dies. It holds the only live state."""

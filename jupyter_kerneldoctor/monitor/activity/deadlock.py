@@ -1,0 +1,63 @@
+"""Notices a cell that nothing can release. It only reads /proc, and asks the probe a question."""
+
+import time
+
+from ...system.linux.waits import Wait, read_wait
+from ...system.process_family import Family, is_background
+from ..snapshot import Snapshot
+from .reading import Questions
+from .summary import waits_for_workers
+from .threads import by_system_id, cell_thread, keeps_house
+
+_ANSWER_SECONDS = 0.3
+
+
+class DeadlockWatch:
+    """Of one run of a cell. For one thread at a time."""
+
+    def __init__(self, snapshot: Snapshot, pid: int, ask: Questions) -> None:
+        self._snapshot, self._pid, self._ask = snapshot, pid, ask
+        self._thread: int | None = None
+        self._keeps_house: dict[int, bool] = {}
+        self._blockage: frozenset[Wait] = frozenset()
+        self._since = 0.0
+
+    def seconds_blocked(self) -> float | None:
+        """For how long every look has found the same threads in the same waits."""
+        blockage = self._find()
+        if blockage != self._blockage:
+            self._blockage, self._since = blockage, time.monotonic()
+        return time.monotonic() - self._since if blockage else None
+
+    def _find(self) -> frozenset[Wait]:
+        self._thread = self._thread or cell_thread(self._snapshot, self._pid)
+        own, family = read_wait(self._pid, self._thread), Family(self._pid)
+        if own is None or own.call is None:
+            return frozenset()
+        if family.is_closed(family.kernel, own) and self._is_deadlocked(family):
+            return frozenset() if family.kernel.awaits_gil(own) else frozenset([own])
+        # A pool that polls for its results would wait for such a worker for ever, too.
+        locked = frozenset(worker.waits[0] for worker in family.self_locked_forks())
+        return locked if locked and self._awaits_workers(family) else frozenset()
+
+    def _is_deadlocked(self, family: Family) -> bool:
+        unknown = []
+        for wait in family.open_waits():
+            if wait.pid != self._pid or self._keeps_house.get(wait.thread) is False:
+                return False
+            unknown += [] if wait.thread in self._keeps_house else [wait.thread]
+        if unknown:
+            told = by_system_id(self._ask.threads(_ANSWER_SECONDS) or (), family.kernel)
+            living = {wait.thread for wait in family.kernel.waits if not is_background(wait)}
+            self._keeps_house = {
+                id: keeps_house(
+                    self._snapshot, self._pid, id, told[id].frames if id in told else ()
+                )
+                for id in living
+            }
+        return all(self._keeps_house.get(thread) for thread in unknown)
+
+    def _awaits_workers(self, family: Family) -> bool:
+        told = by_system_id(self._ask.threads(_ANSWER_SECONDS) or (), family.kernel)
+        stack = told[self._thread].frames if self._thread in told else ()
+        return waits_for_workers(stack)

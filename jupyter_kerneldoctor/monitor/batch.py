@@ -1,0 +1,39 @@
+"""Without a server (nbconvert, papermill, `jupyter execute`), verdicts go to stderr."""
+
+from traitlets.config import Config
+
+from ..config import config_from_files, read_settings
+from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.fleet.own_words import in_own_words
+from ..incidents.report.text import format_diagnosis
+from ..model import Incident
+from .core import Core
+from .sources.console import Console
+
+
+def start_batch_core(config: Config) -> Core:
+    consoles = {1: Console(1), 2: Console(2)}
+
+    def say(text: str) -> None:
+        """Behind the kernel's own last words."""
+        consoles[2].write(text.encode(errors="backslashreplace"))
+        consoles[2].flush()
+
+    def warn(message: str) -> None:
+        say(f"kerneldoctor: {one_line(message)}\n")
+
+    def say_verdict(incident: Incident) -> None:
+        if incident.kind == "error" or incident.count > 1:
+            return
+        diagnosis = in_own_words(incident, core.incidents.catalogue)
+        if incident.kind == "warning":
+            warn(diagnosis.summary)
+        else:
+            details = f"Details: jupyter kerneldoctor show {incident.id}"
+            say(f"\nkerneldoctor: {format_diagnosis(diagnosis)}\n\n{details}\n\n")
+
+    # Not every runner is a Jupyter application that has read the files already.
+    core = Core(read_settings([config_from_files(), config], warn), warn, consoles)
+    core.incidents.on_verdict.append(say_verdict)
+    core.start()
+    return core

@@ -1,0 +1,134 @@
+"""Tells a dead kernel's clients why, as an error in the cell that was running. The owner runs it.
+
+Clients try the kernel's iopub address again every 0.1 to 0.2 s, so we listen there for a moment.
+No reply is sent, so each still learns of the death in its own way.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+from typing import TYPE_CHECKING, Any
+
+from ..containment import start_thread
+from ..incidents.manager import IncidentHandle
+from ..incidents.report.text import format_for_cell
+from ..serial import Json
+from .cells import Request
+from .death import DeathInProgress
+from .services import Services
+
+if TYPE_CHECKING:
+    import zmq
+
+_RECONNECT_SECONDS = 0.25
+_FIRST_CLIENT_SECONDS = 1  # On a busy machine it comes late.
+_READING_SECONDS = 0.1  # for a client to take the message, before it hears of the death
+_LISTEN_SECONDS = 2
+_TURN_MILLISECONDS, _LINGER_MILLISECONDS = 5, 50
+_MOST_CLIENTS = 100
+
+
+class CellMessage:
+    def __init__(self, services: Services, death: DeathInProgress) -> None:
+        self._services, self._death = services, death
+        self.connection: Json | None = None  # only if the kernel's ports are on this machine
+        self.patience = 0.0  # seconds to wait for the complete verdict
+        self.exited_at: float | None = None
+        self.was_heard: Future[None] = Future()  # or never will be
+        self._is_stopped, self._speaking = threading.Event(), threading.Lock()
+
+    def on_exited(self) -> None:
+        self.exited_at = time.monotonic()
+        self._services.owner.after(self._death.filed, self._begin)
+
+    def stop(self) -> bool:
+        """From any thread. True once the port is free for good."""
+        self._is_stopped.set()
+        return not self._speaking.locked()
+
+    def _begin(self) -> None:
+        filed, requests, connection = (
+            self._death.filed.result(),
+            self._death.requests,
+            self.connection,
+        )
+        if not (filed and requests and connection and self._services.settings.cell_message):
+            return self.was_heard.set_result(None)
+        start_thread("telling a cell why", lambda: self._tell(connection, filed.handle, requests))
+
+    def _tell(self, connection: Json, handle: IncidentHandle, requests: Sequence[Request]) -> None:
+        try:
+            patience = (self.exited_at or 0) + self.patience - time.monotonic()
+            messages = _Messages(connection)
+            wait([self._death.completed], max(patience, 0))
+            frames = [messages.error(handle, request) for request in requests]
+            with self._speaking, self._listening(connection) as socket:
+                if socket:
+                    self._serve(socket, frames)
+        finally:
+            self._note_heard()
+
+    @contextlib.contextmanager
+    def _listening(self, connection: Json) -> Iterator["zmq.Socket[Any] | None"]:
+        import zmq
+
+        with zmq.Context() as context, context.socket(zmq.XPUB) as socket:
+            socket.linger = _LINGER_MILLISECONDS
+            socket.setsockopt(zmq.XPUB_MANUAL, 1)
+            if connection.get("curve_secretkey"):
+                socket.curve_secretkey = connection["curve_secretkey"].encode()
+                socket.curve_server = True
+            transport, is_bound = connection.get("transport", "tcp"), False
+            joint = ":" if transport == "tcp" else "-"
+            address = f"{transport}://{connection.get('ip')}{joint}{connection['iopub_port']}"
+            # A forked worker of the kernel's can keep the port.
+            deadline = time.monotonic() + _RECONNECT_SECONDS
+            while not (is_bound or self._is_stopped.is_set()) and time.monotonic() < deadline:
+                try:
+                    is_bound = bool(socket.bind(address))
+                except zmq.ZMQError:
+                    self._is_stopped.wait(_TURN_MILLISECONDS / 1000)
+            yield socket if is_bound else None
+
+    def _serve(self, socket: "zmq.Socket[Any]", messages: list[list[bytes]]) -> None:
+        """Each client gets a topic of its own, and so each message once, whenever it comes."""
+        import zmq
+
+        began, clients = time.monotonic(), 0
+        heard_at = began + _RECONNECT_SECONDS
+        while not self._is_stopped.is_set() and time.monotonic() < began + _LISTEN_SECONDS:
+            has_news = socket.poll(_TURN_MILLISECONDS)
+            if has_news and socket.recv().startswith(b"\x01") and clients < _MOST_CLIENTS:
+                clients += 1
+                topic = b"kernel.%d.error" % clients
+                socket.setsockopt(zmq.SUBSCRIBE, topic)
+                for frames in messages:
+                    socket.send_multipart([topic, *frames])
+                heard_at = max(heard_at, time.monotonic() + _READING_SECONDS)
+            if time.monotonic() > (heard_at if clients else began + _FIRST_CLIENT_SECONDS):
+                self._note_heard()
+
+    def _note_heard(self) -> None:
+        if not self.was_heard.done():
+            self.was_heard.set_result(None)
+
+
+class _Messages:
+    def __init__(self, connection: Json) -> None:
+        from jupyter_client.session import Session  # Slow, for a watcher with no server.
+
+        key, scheme = connection.get("key", ""), connection.get("signature_scheme", "hmac-sha256")
+        self._session = Session(
+            key=key.encode() if isinstance(key, str) else key, signature_scheme=scheme
+        )
+
+    def error(self, handle: IncidentHandle, request: Request) -> list[bytes]:
+        lines = format_for_cell(handle.incident)
+        name, summary = lines[0].split(": ", 1)
+        parent = self._session.msg_header("execute_request") | request._asdict()
+        content = {"ename": name, "evalue": summary, "traceback": lines}
+        metadata = {"kerneldoctor": {"incident": handle.id}}
+        message = self._session.msg("error", content, parent, metadata=metadata)
+        return self._session.serialize(message)

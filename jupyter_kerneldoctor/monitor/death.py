@@ -1,0 +1,123 @@
+"""Takes one life from its ending to a complete incident, step by step, on the owner's thread.
+
+Each step that can block runs on a worker. One that fails is logged, and the rest still run.
+"""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..incidents import rescue_reasons
+from .cells import Request
+from .events import Ending, Exited, Held, Released
+from .evidence.deaths import exit_in, inspection_in
+from .filing import FiledDeath, Filing
+from .rescue.in_progress import RescueInProgress
+from .services import Services
+from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .watcher import KernelWatcher
+
+_INTERRUPT_SECONDS = 5
+
+
+class DeathInProgress:
+    def __init__(
+        self,
+        services: Services,
+        kernel: "KernelWatcher",
+        filing: Filing,
+        previous: "Future[FiledDeath | None]",
+    ) -> None:
+        """`previous` is the `filed` of this kernel's last life."""
+        self._services, self._kernel, self._filing = services, kernel, filing
+        self._previous = previous
+        self._snapshot: Snapshot | None = None
+        self._released: Future[Released] = Future()
+        self.rescue = RescueInProgress(services)
+        self.has_begun = False
+        self.requests: tuple[Request, ...] = ()  # that will never be answered
+        self.drained: Future[None] = Future()  # the sources are needed no more
+        self.filed: Future[FiledDeath | None] = Future()  # None if it was no death
+        self.completed: Future[None] = Future()
+
+    def begin(self, ending: Ending) -> None:
+        """The first ending counts: a held kernel exits too."""
+        if not self.has_begun:
+            self.has_begun = True
+            self._drain(lambda: self._take_snapshot(ending))
+
+    def on_released(self, event: Released) -> None:
+        self.begin(Held(event.inspection))
+        self._released.set_result(event)
+
+    def give_up(self) -> None:
+        def tell() -> None:
+            if filed := self.filed.result():
+                self._services.deaths.run(filed.handle.give_up)
+
+        self._services.owner.after(self.filed, tell)
+
+    def _drain(self, then: Callable[[], None]) -> None:
+        self._services.owner.after(self._services.draining.run(self._kernel.catch_up), then)
+
+    def _take_snapshot(self, ending: Ending) -> None:
+        try:
+            state, snapshot = self._kernel.state, self._kernel.snapshot()
+            interrupted = time.time() - state.interrupted_at < _INTERRUPT_SECONDS
+            by_interrupt = interrupted and exit_in(snapshot, ending).signal == "SIGINT"
+            is_at_rest = not (snapshot.running or snapshot.exit_called_in)
+            # We do not see a client's request to shut down, only the interrupt that comes first.
+            # R ends with 1 if that finds it between two messages.
+            is_ordinary = ending == Exited(0) or (interrupted and ending == Exited(1))
+            is_clean = state.launch.is_standalone and is_at_rest and is_ordinary
+            self._snapshot = None if state.asked_to_end or by_interrupt or is_clean else snapshot
+            self.requests = tuple(run.request for run in snapshot.running if run.request)
+        finally:
+            self._services.owner.after(self._previous, lambda: self._file(ending))
+            if isinstance(ending, Held):
+                self._services.owner.after(self._released, lambda: self._drain(self._after_hold))
+            else:
+                self.drained.set_result(None)
+                self._services.owner.after(self.filed, lambda: self._complete(ending))
+
+    def _file(self, ending: Ending) -> None:
+        snapshot, previous = self._snapshot, self._previous.result()
+        if snapshot is None:
+            return self.filed.set_result(None)
+        filing = self._services.deaths.run(
+            lambda: self._filing.file_death(snapshot, ending, previous)
+        )
+        self._services.owner.after(filing, lambda: self.filed.set_result(filing.result()))
+
+    def _after_hold(self) -> None:
+        """All else is as it was at the crash."""
+        state = self._kernel.state
+        self._snapshot = self._snapshot and replace(
+            self._snapshot,
+            last_seen_stack=state.last_seen_stack,
+            last_seen_arguments=state.last_seen_arguments,
+        )
+        self.drained.set_result(None)
+        ending = Held(self._released.result().inspection)
+        self._services.owner.after(self.filed, lambda: self._complete(ending))
+
+    def _complete(self, ending: Ending) -> None:
+        snapshot, filed = self._snapshot, self.filed.result()
+        if not (snapshot and filed and inspection_in(snapshot, ending)) or filed.is_repeat:
+            return self._finish()
+        if not snapshot.holding:
+            self.rescue.on_copied(rescue_reasons.never_held(filed.handle.incident))
+        stored = self.rescue.attach_to(snapshot, filed.handle.id)
+        work = self._services.naming.run(
+            lambda: self._filing.complete_death(snapshot, ending, filed, stored)
+        )
+        self._services.owner.after(work, lambda: self._services.owner.after(stored, self._finish))
+
+    def _finish(self) -> None:
+        # A watcher is part of a cycle, and the collector comes late for what is that old.
+        self._snapshot, self._released, self._previous = None, Future(), Future()
+        self.completed.set_result(None)

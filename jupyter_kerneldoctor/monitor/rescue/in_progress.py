@@ -1,0 +1,65 @@
+"""Brings a dying kernel's copy and its incident together, on the owner's thread."""
+
+from concurrent.futures import Future
+
+from ...containment import contained
+from ...incidents import rescue_reasons
+from ...model import Rescue
+from ..services import Services
+from ..snapshot import Snapshot
+from .copy import Copy, NoCopy
+from .keeper import Kept
+
+
+class RescueInProgress:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._outcome: Copy | str | None = None
+        self._death: tuple[Snapshot, str] | None = None
+        self._stored: Future[None] = Future()
+        self._is_closed = False
+
+    def on_copied(self, outcome: Copy | str) -> None:
+        if self._outcome is None and not self._is_closed:
+            self._outcome = outcome
+            self._settle()
+        elif isinstance(outcome, Copy):
+            outcome.end()
+
+    def attach_to(self, snapshot: Snapshot, incident_id: str) -> "Future[None]":
+        """Until the incident says what has become of the variables."""
+        self._death = snapshot, incident_id
+        self._settle()
+        return self._stored
+
+    def close(self) -> None:
+        """A copy that no incident has claimed has no use."""
+        if isinstance(self._outcome, Copy):
+            self._outcome.end()
+        self._outcome, self._death, self._is_closed = None, None, True
+
+    def _settle(self) -> None:
+        if self._outcome is None or self._death is None:
+            return
+        (snapshot, incident_id), storing = self._death, None
+        with contained("keeping a kernel's copy"):
+            try:
+                storing = self._keep(self._outcome, snapshot, incident_id)
+                self._outcome = None
+            except NoCopy as reason:
+                storing = self._services.copies.store(incident_id, Rescue("none", str(reason)))
+        self.close()
+        if storing:
+            storing.add_done_callback(lambda _: self._stored.set_result(None))
+        else:
+            self._stored.set_result(None)
+
+    def _keep(self, outcome: Copy | str, snapshot: Snapshot, incident_id: str) -> "Future[object]":
+        if isinstance(outcome, str):
+            raise NoCopy(outcome)
+        if not (outcome.has_data or self._services.copies.of(snapshot.kernel.id)):
+            raise NoCopy(rescue_reasons.NO_VARIABLES)
+        kept = Kept(
+            outcome, snapshot.kernel.id, snapshot.launch.life_id, snapshot.runs, incident_id
+        )
+        return self._services.copies.keep(kept)

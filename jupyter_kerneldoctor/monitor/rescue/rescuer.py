@@ -1,0 +1,95 @@
+"""What a user can ask for: to copy a living kernel, to restore, and to discard. Each call blocks,
+and raises NoCopy with the reason."""
+
+import concurrent.futures
+from concurrent.futures import Future
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from jupyter_client.manager import KernelManager
+
+from ...incidents import rescue_reasons
+from ...model import Incident
+from ...probe.channel import ASK_TO_FORGET_COPIES
+from ...serial import Json, from_json, to_json
+from ..core import Core
+from .copier import Copier
+from .copy import NoCopy
+from .keeper import MOST_LISTED, Kept
+from .restoring import Restoration
+
+_OWNER_SECONDS = 10
+
+
+class Rescuer:
+    def __init__(self, core: Core) -> None:
+        self._core, self._services, self._keeper = core, core.services, core.services.copies
+
+    def copy_living(self, kernel_id: str) -> bool:
+        """True if the kernel is stuck, and so will not answer a request to shut down."""
+
+        def prepare() -> tuple[Copier, tuple[int, ...], str]:
+            kernel = self._core.latest_life(kernel_id)
+            if not (kernel and (copier := kernel.copier())) or kernel.death.has_begun:
+                raise NoCopy(self._keeper.refusal or rescue_reasons.CANNOT_COPY)
+            state = kernel.state
+            self._keeper.check_room(kernel_id, state.launch.life_id)
+            return copier, tuple(filter(None, state.cells.running)), state.launch.life_id
+
+        def keep() -> None:
+            kernel = self._core.latest_life(kernel_id)
+            runs = kernel.state.cells.runs() if kernel else ()
+            self._keeper.keep(Kept(copy, kernel_id, life_id, runs))
+
+        copier, threads, life_id = self._services.owner.ask(prepare).result(_OWNER_SECONDS)
+        copy, is_stuck = copier.of_living(threads)
+        try:
+            copy.listed()
+            self._services.owner.ask(keep).result()
+        except NoCopy:
+            copy.end()
+            copier.ask(ASK_TO_FORGET_COPIES, ())
+            raise
+        return is_stuck
+
+    def restore(self, kernel_id: str, manager: KernelManager, incident_id: str | None) -> Json:
+        ask, keeper, rescue = self._services.owner.ask, self._keeper, None
+        kept = ask(lambda: keeper.begin_restore(kernel_id, incident_id)).result(_OWNER_SECONDS)
+        try:
+            outcome = Restoration(
+                self._services, kept, manager, lambda: self._core.latest_life(kernel_id)
+            ).run()
+            stored = kept.incident_id and self._services.incidents.store.get(kept.incident_id)
+            note = rescue_reasons.caution(from_json(Incident, stored)) if stored else None
+            if outcome.restored:
+                now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+                kept.restored_at = now.replace("+00:00", "Z")
+            if outcome.is_whole:
+                rescue = replace(kept.rescue(), state="restored", reason=note)
+                rescue = replace(rescue, cells=outcome.cells[:MOST_LISTED])
+                rescue = replace(rescue, skipped=outcome.skipped[:MOST_LISTED])
+                rescue = replace(rescue, restored_count=len(outcome.restored))
+        finally:
+            _await_stored(ask(lambda: keeper.end_restore(kept, rescue)))
+        return {
+            "restored": outcome.restored,
+            "skipped": to_json(outcome.skipped),
+            "cells": to_json(outcome.cells),
+            "note": note,
+        }
+
+    def discard(self, kernel_id: str, incident_id: str | None) -> None:
+        def drop() -> "Future[object] | None":
+            kept = self._keeper.begin_restore(kernel_id, incident_id)
+            kernel = self._core.latest_life(kernel_id)
+            if kernel and kernel.state.launch.life_id == kept.life_id:
+                kernel.ask_probe(ASK_TO_FORGET_COPIES, ())
+            return self._keeper.drop(kernel_id, rescue_reasons.DISCARDED)
+
+        _await_stored(self._services.owner.ask(drop))
+
+
+def _await_stored(asked: "Future[Future[object] | None]") -> None:
+    """So that whoever gets the answer finds the incident changed, unless the disk hangs."""
+    if storing := asked.result(_OWNER_SECONDS):
+        concurrent.futures.wait([storing], _OWNER_SECONDS)

@@ -1,0 +1,25 @@
+"""Sends a kernel a message of our own, which waits its turn behind the user's cells."""
+
+import contextlib
+from collections.abc import Iterator
+
+from jupyter_client.blocking.client import BlockingKernelClient
+from jupyter_client.manager import KernelManager
+
+from ...serial import Json
+from ..services import Services
+
+
+@contextlib.contextmanager
+def shell_message(
+    services: Services, manager: KernelManager, kind: str, content: Json
+) -> Iterator[None]:
+    """If it has not been delivered by the end of the block, it never is."""
+    client = BlockingKernelClient(context=services.zmq_context)
+    client.load_connection_info(manager.get_connection_info())
+    link = client.connect_shell()
+    try:
+        client.session.send(link, kind, content)
+        yield
+    finally:
+        link.close(linger=0)

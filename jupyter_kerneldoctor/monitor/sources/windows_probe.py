@@ -1,0 +1,127 @@
+"""The server's end of the probe on Windows. A thread waits for its calls, and the owner reads."""
+
+import _winapi
+import contextlib
+import ctypes
+import msvcrt
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping
+
+assert sys.platform == "win32"
+
+from ...containment import start_thread
+from ...diagnosis.parsing.dumps import FATAL, last_dump
+from ...probe.channel import QUIET_SECONDS
+from ...probe.windows.link import CRASH, FOR_EVER, STACK_ASKED_AT, THREADS_ASKED_AT, Link, kernel32
+from ...system.inspection import Inspection
+from ...system.linux.threads import Thread
+from ...system.windows.libraries import frames_at, loaded_modules
+from .. import events
+from ..events import Emit
+from .probe_messages import ProbeMessages, probe_variables
+from .rings import MappedRings
+from .source import Source
+
+_GATHER_MILLISECONDS = round(2000 * QUIET_SECONDS)
+_LONGEST_DUMP = 128 * 1024
+_QUERY_LIMITED = 0x1000
+_FIRST_FAULT_STATUS = 0x80000000
+
+
+class WindowsProbeSource(Source):
+    def __init__(self, emit: Emit) -> None:
+        self._emit, self._lock = emit, threading.Lock()
+        self._path = os.path.join(tempfile.gettempdir(), f"kerneldoctor-{os.urandom(16).hex()}")
+        self._link = Link(self._path, is_new=True)
+        self._rings, self._messages = MappedRings(self._link.memory), ProbeMessages()
+        self._is_open, self._process = True, 0
+
+    def environment(self, env: Mapping[str, str], hold: bool) -> dict[str, str]:
+        consoles = "".join(str(number) for number in (1, 2) if _is_console(number))
+        return probe_variables(env, f"{self._path}|{consoles}", hold)
+
+    def start(self) -> None:
+        start_thread("following the probe", self._listen)
+
+    def emit_gathered(self) -> None:
+        with self._lock:
+            self._read_events()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            self._read_events()
+            if not self._messages.hello:
+                return
+            size = os.fstat(self._link.dumps).st_size
+            os.lseek(self._link.dumps, max(size - _LONGEST_DUMP, 0), os.SEEK_SET)
+            text = os.read(self._link.dumps, _LONGEST_DUMP).decode("ascii", "replace")
+            code = _winapi.GetExitCodeProcess(self._process) if self._process else None
+            if code == _winapi.STILL_ACTIVE:  # Only its wrapper has ended.
+                return
+            # An exception that was handled leaves a dump too.
+            if text and (FATAL in text or (code or 0) >= _FIRST_FAULT_STATUS):
+                self._emit(events.ExitSuspected(last_dump(text).frames))
+            if FATAL in text:
+                return self._emit(events.EndingSeen(code, "abort"))
+            has_called_exit = self._link.exiting.wait(0)
+            self._emit(events.EndingSeen(code, "exit-call" if has_called_exit else "no-exit-call"))
+
+    def explain_interrupt(self, cell_start: float, words: str) -> None:
+        self._rings.leave_note(cell_start, words)
+
+    def request_stack(self, insist: bool) -> None:
+        self._ask(STACK_ASKED_AT)
+
+    def request_threads(self) -> None:
+        self._ask(THREADS_ASKED_AT)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_open = False
+            self._link.call.set()
+
+    def _ask(self, place: int) -> None:
+        self._link.memory[place] = 1
+        self._link.ask.set()
+
+    def _listen(self) -> None:
+        was_called = False
+        while True:
+            # Calls that come close together are left out, so each is followed by one more look.
+            was_called = self._link.call.wait(_GATHER_MILLISECONDS if was_called else FOR_EVER)
+            with self._lock:
+                if not self._is_open:
+                    if self._process:
+                        _winapi.CloseHandle(self._process)
+                    return self._link.close()
+                self._read_events()
+                self._inspect_crash()
+
+    def _read_events(self) -> None:
+        for line in self._rings.new_event_lines():
+            for event in self._messages.events_in(line):
+                self._emit(event)
+                if isinstance(event, events.KernelProcessFound):
+                    with contextlib.suppress(OSError):  # A handle keeps its status for us.
+                        self._process = _winapi.OpenProcess(_QUERY_LIMITED, False, event.pid)
+
+    def _inspect_crash(self) -> None:
+        thread, address, *callers = CRASH.unpack_from(self._link.memory)
+        if thread and (hello := self._messages.hello):
+            self._link.memory[:8] = bytes(8)
+            try:
+                modules = loaded_modules(hello["pid"])
+            finally:
+                self._link.release.set()
+            crashed = Thread(thread, thread == hello["main_thread"], born=0)
+            frames = frames_at(address, callers, modules)
+            self._emit(events.ExitInspected(Inspection(None, crashed, modules, frames=frames)))
+
+
+def _is_console(descriptor: int) -> bool:
+    """`isatty` is true of NUL as well."""
+    handle = os.isatty(descriptor) and ctypes.c_size_t(msvcrt.get_osfhandle(descriptor))
+    return bool(handle and kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_uint())))

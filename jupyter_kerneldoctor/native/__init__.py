@@ -1,1 +1,0 @@
-"""Looks inside a crashed kernel while it is held. Linux only."""

@@ -1,0 +1,1 @@
+"""Reads processes, memory and installed packages. Each operating system has its own folder."""

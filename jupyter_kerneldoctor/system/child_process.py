@@ -1,0 +1,78 @@
+"""A child process with a time limit and bounded output, that leaves nothing running behind it."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+
+import psutil
+
+from ..diagnosis.parsing.exit_status import exit_of
+from ..model import Exit
+
+MAX_OUTPUT_BYTES = 64 * 1024
+# A grandchild that left the process group may hold the pipe open for ever.
+DRAIN_SECONDS = 2.0
+
+
+class Child:
+    """Raises OSError or ValueError when the program cannot be started."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> None:
+        self._process = subprocess.Popen(
+            argv,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self.pid, self._tail = self._process.pid, b""
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError, psutil.Error):
+            if sys.platform != "win32":
+                os.killpg(self._process.pid, signal.SIGKILL)
+            elif self._process.poll() is None:
+                for descendant in psutil.Process(self._process.pid).children(recursive=True):
+                    descendant.kill()
+        self._process.kill()
+        # Stuck on a dead network disk, even a killed process does not end.
+        self.wait(DRAIN_SECONDS)
+        self._reader.join(DRAIN_SECONDS)
+
+    def wait(self, seconds: float) -> Exit | None:
+        """None if it is still running."""
+        try:
+            return exit_of(self._process.wait(seconds))
+        except subprocess.TimeoutExpired:
+            return None
+
+    @property
+    def output(self) -> str:
+        """The end of stdout and stderr together. Whole only after the `with` block."""
+        return self._tail.decode("utf-8", "replace")
+
+    def _read(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as pipe:
+            while chunk := pipe.read(MAX_OUTPUT_BYTES):
+                self._tail = (self._tail + chunk)[-MAX_OUTPUT_BYTES:]
+
+
+def last_lines(text: str, count: int = 1) -> tuple[str, ...]:
+    return tuple([line.strip()[:400] for line in text.splitlines() if line.strip()][-count:])
+
+
+def describe_exit(ending: Exit) -> str:
+    return ending.signal or f"exit code {ending.code}"

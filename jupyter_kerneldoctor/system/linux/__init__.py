@@ -1,0 +1,1 @@
+"""Reads and controls processes through /proc, signals and ptrace."""

@@ -1,0 +1,52 @@
+"""Where a held thread was when it crashed, read in a millisecond from its signal frames.
+
+x86-64 only. It stands in for the native stack when pystack cannot give one.
+"""
+
+import platform
+import struct
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .hold import HeldProcess
+from .memory_map import read_memory
+from .procfs import read_text
+
+# struct ucontext, as far as the code segment: flags, link, 3 words of stack, and the registers.
+_CONTEXT = struct.Struct("<2Q24x120x2Q8xH")
+_USER_CODE_SEGMENT = 0x33
+_HANDLER_STACK_BYTES = 2048
+_STOP_SECONDS = 0.3
+
+
+class Interruption(NamedTuple):
+    stack_pointer: int
+    instruction: int
+
+
+def interruptions(held: HeldProcess) -> Iterator[Interruption]:
+    """Where the hold's signal struck, and then where faulthandler's did."""
+    path, deadline = (
+        f"/proc/{held.pid}/task/{held.thread}/syscall",
+        time.monotonic() + _STOP_SECONDS,
+    )
+    # The signal that freezes a thread wakes it first, and a busy machine takes a while to run it.
+    while (blocked_in := read_text(path).split()) == ["running"] and time.monotonic() < deadline:
+        time.sleep(0.0005)
+    if platform.machine() != "x86_64" or len(blocked_in) < 3:
+        return
+    pointer = int(blocked_in[-2], 16)
+    for _ in range(2):
+        if not (found := _nearest_context(read_memory(held.pid, pointer, _HANDLER_STACK_BYTES))):
+            return
+        pointer = found.stack_pointer
+        yield found
+
+
+def _nearest_context(stack: bytes) -> Interruption | None:
+    for at in range(0, len(stack) - _CONTEXT.size, 8):
+        flags, link, pointer, address, segment = _CONTEXT.unpack_from(stack, at)
+        if flags < 8 and not link and segment == _USER_CODE_SEGMENT and pointer and address:
+            return Interruption(pointer, address)
+    return None

@@ -1,0 +1,205 @@
+"""Recognises, freezes and releases a kernel that waits in its crash handler (see probe.faults)."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import gil
+from .threads import signal_thread, status_of, thread_ids
+
+_STACK_SECONDS = 0.5
+_LOOK_SECONDS, _ANSWER_SECONDS, _IDLE_LOOKS = 0.04, 0.03, 4
+_F_SETSIG = 10
+
+
+@dataclass(frozen=True)
+class HeldProcess:
+    pid: int
+    signal: signal.Signals
+    thread: int | None
+    is_exiting: bool = False  # Then `signal` only ends its wait.
+
+
+def find_held(pid: int, dumped_signal: str | None) -> HeldProcess | None:
+    """`dumped_signal` is what this kernel's own faulthandler reported, if it did."""
+    from ...probe.signals import FATAL_SIGNALS, MARK_BITS, hold_mark  # Unix only
+
+    status = status_of(pid, pid)
+    # The handler is one-shot, so it is gone once it has been entered.
+    spent = [number for number in FATAL_SIGNALS if not status.has("SigCgt", number)]
+    if not spent or not status.is_alive:
+        return None
+    marks = {hold_mark(number): number for number in spent}
+    for thread in thread_ids(pid):
+        if number := marks.get(status_of(pid, thread).signals("SigBlk") & MARK_BITS):
+            return HeldProcess(pid, number, thread)
+    # A thread that blocks every other signal shows no mark.
+    return next((HeldProcess(pid, n, None) for n in spent if n.name == dumped_signal), None)
+
+
+def find_exiting(pid: int) -> HeldProcess | None:
+    """The thread that waits in the probe's exit handler (see probe.exits)."""
+    from ...probe.exits import EXIT_MARK, WAIT_SECONDS
+    from ...probe.signals import MARK_BITS, STACK_SIGNAL
+
+    marks = {each: status_of(pid, each).signals("SigBlk") & MARK_BITS for each in thread_ids(pid)}
+    thread = next((each for each, mark in marks.items() if mark == EXIT_MARK), None)
+    deadline = time.monotonic() + WAIT_SECONDS
+    while thread and time.monotonic() < deadline:
+        status = status_of(pid, thread)
+        if "State:\tS" in status.text and not status.has("SigBlk", STACK_SIGNAL):
+            return HeldProcess(pid, STACK_SIGNAL, thread, is_exiting=True)
+        time.sleep(0.001)  # It is still writing its dump.
+    return None
+
+
+class Freeze:
+    """Without us the other threads would be dead by now, so they must not run on."""
+
+    def __init__(self, held: HeldProcess, seconds: float) -> None:
+        self._held = held
+        self._lock = threading.Lock()
+        self._pipes: list[int] = []
+        self._gil_waiters: list[int] = []
+        self._timer = threading.Timer(seconds, self.end)
+        self._timer.daemon = True
+        self.has_ended = False
+
+    def __enter__(self) -> "Freeze":
+        try:
+            self._timer.start()
+            # Where nothing would thaw it after this server's death, it is inspected as it runs.
+            with self._lock, contextlib.suppress(OSError):
+                # An exit goes on by itself, and any thread might answer its signal with a dump.
+                if not self._held.is_exiting:
+                    self._send_when_closed(self._held.signal)
+                self._send_when_closed(signal.SIGCONT)
+                _send(self._held.pid, signal.SIGSTOP)
+        except BaseException:
+            self.end()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        with self._lock:
+            if not self.has_ended:
+                self.has_ended = True
+                self._timer.cancel()
+                release(self._held)
+            while self._pipes:
+                os.close(self._pipes.pop())
+
+    def have_stack_dumped(self, thread: int) -> None:
+        """By faulthandler, as the thread's first act on thawing. The others run meanwhile."""
+        from ...probe.signals import STACK_SIGNAL
+
+        def is_unanswered() -> bool:
+            status = status_of(self._held.pid, thread)
+            return status.has("SigPnd", STACK_SIGNAL) or status.has("SigBlk", STACK_SIGNAL)
+
+        with self._lock:
+            if self.has_ended or is_unanswered():
+                return
+            signal_thread(self._held.pid, thread, STACK_SIGNAL)
+            _send(self._held.pid, signal.SIGCONT)
+        deadline = time.monotonic() + _STACK_SECONDS
+        while is_unanswered() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def let_only_the_probe_run(self) -> bool:
+        """The crashed thread lets go of the GIL. The others stop as they thaw, but the probe's
+        blocks that signal. If one of them holds a lock that it needs, no answer comes."""
+        from ...probe.signals import PARK_SIGNAL, PAUSE_SIGNAL
+
+        pid, crashed = self._held.pid, self._held.thread
+        with self._lock:
+            if self.has_ended or not (crashed and gil.is_armed(pid)):
+                return False
+            _await_stop(pid)
+            self._gil_waiters = gil.waiters(pid)
+            for thread in sorted(thread_ids(pid), key=crashed.__eq__):
+                signal_thread(pid, thread, PARK_SIGNAL if thread == crashed else PAUSE_SIGNAL)
+            _send(pid, signal.SIGCONT)
+        return True
+
+    def park_exiting_thread(self) -> bool:
+        """The others run on, as they do during any exit."""
+        pid, exiting = self._held.pid, self._held.thread
+        with self._lock:
+            if self.has_ended or not (exiting and gil.park(pid, [exiting])):
+                return False
+            _send(pid, signal.SIGCONT)
+        return True
+
+    def wait_for_probe(self, has_answered: Callable[[float], bool]) -> bool:
+        """As long as it is at work. If it is not, a thread that we stopped may have the GIL."""
+        pid, held, waiters = self._held.pid, self._held, self._gil_waiters
+        others = [thread for thread in thread_ids(pid) if thread != held.thread]
+        steps: list[Callable[[], object]] = []
+        if not held.is_exiting:
+            steps += [lambda: gil.park_main_thread_safely(pid)] if pid in others else []
+            steps += [lambda: gil.park(pid, [each for each in others if each not in waiters])]
+            steps += [lambda: gil.end_pause(pid, waiters)] if waiters else []
+        steps += [lambda: None] * _IDLE_LOOKS
+        while not has_answered(_LOOK_SECONDS):
+            with self._lock:
+                is_stalled = not gil.is_working(pid)
+                if self.has_ended or (is_stalled and not steps):
+                    return False
+                if is_stalled and not has_answered(_ANSWER_SECONDS):
+                    steps.pop(0)()
+        return True
+
+    def _send_when_closed(self, number: int) -> None:
+        """The system sends it, even if this process is killed: either end tells of the other's."""
+        assert sys.platform == "linux"
+        import fcntl
+
+        ends = os.pipe()
+        self._pipes += ends
+        for end in ends:
+            fcntl.fcntl(end, fcntl.F_SETOWN, self._held.pid)
+            fcntl.fcntl(end, _F_SETSIG, number)
+            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def release(held: HeldProcess) -> None:
+    """The same signal, no longer handled, ends the process with its true status."""
+    if held.is_exiting and held.thread:
+        signal_thread(held.pid, held.thread, held.signal)
+    else:
+        _send(held.pid, held.signal)
+    _send(held.pid, signal.SIGCONT)
+
+
+def end_if_parked_for_good(held: HeldProcess) -> None:
+    """An exiting thread that we parked needs the GIL to go on, and a stuck thread may have it."""
+    from ...probe.parking import LONGEST_SECONDS
+    from ...probe.signals import PARK_SIGNAL
+
+    deadline = time.monotonic() + LONGEST_SECONDS + 1
+    while held.thread and status_of(held.pid, held.thread).has("SigBlk", PARK_SIGNAL):
+        if time.monotonic() > deadline:
+            return _send(held.pid, signal.SIGKILL)
+        time.sleep(_LOOK_SECONDS)
+
+
+def _await_stop(pid: int) -> None:
+    """Its threads run while a stack is dumped."""
+    _send(pid, signal.SIGSTOP)
+    deadline = time.monotonic() + _STACK_SECONDS
+    while gil.is_working(pid) and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+def _send(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)

@@ -1,0 +1,1 @@
+"""Reads what macOS records about a process that has ended."""

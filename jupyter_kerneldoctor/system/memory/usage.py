@@ -1,0 +1,123 @@
+"""How much memory a kernel and its children hold, apart from page cache."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+
+import psutil
+
+from ...diagnosis.parsing.commands import command_line, program_in
+from ...model import WorkerMemory
+from ..linux.procfs import number_after, read_text
+from .systems import size_outside_linux
+
+_MOST_PROCESSES = 512
+_WORTH_NAMING_BYTES = 16 << 20
+_SIGKILL_BIT = 1 << 8
+_PENDING = re.compile(r"\n(?:Sig|Shd)Pnd:\t(\w+)")
+_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+
+
+@dataclass(frozen=True)
+class Usage:
+    total: int
+    reserved: int  # by the kernel itself, touched or not
+    address_space: int
+    larger_workers: tuple[int, ...] = ()  # the ones that an OOM killer would take first
+    workers: frozenset[int] = frozenset()
+    largest_worker: WorkerMemory | None = None
+
+
+def descendants(pid: int) -> list[int]:
+    if not _LISTS_CHILDREN:
+        try:
+            return [child.pid for child in psutil.Process(pid).children(True)[:_MOST_PROCESSES]]
+        except psutil.Error:
+            return []
+    # psutil would read every process of the machine.
+    family = [pid]
+    for member in family:
+        try:
+            threads = os.listdir(f"/proc/{member}/task")
+        except OSError:
+            continue
+        for thread in threads:
+            if len(family) < _MOST_PROCESSES:
+                family += map(int, read_text(f"/proc/{member}/task/{thread}/children").split())
+    return family[1:]
+
+
+def measure(kernel: psutil.Process, others: list[int]) -> Usage | None:
+    """None once the kernel has given up its memory."""
+    own = measure_alone(kernel)
+    workers = {pid: sizes for pid in others if (sizes := _sizes(pid))[0]}
+    if own is None or not workers:
+        return own
+    size = (sys.platform == "linux" and _sizes(kernel.pid)[0]) or own.total
+    larger = tuple(pid for pid, (share, _) in workers.items() if share > size)
+    total = size + sum(share for share, _ in workers.values())
+    largest = _largest(kernel.pid, {pid: alone for pid, (_, alone) in workers.items()})
+    return Usage(total, own.reserved, own.address_space, larger, frozenset(workers), largest)
+
+
+def _largest(kernel: int, sizes: dict[int, int]) -> WorkerMemory | None:
+    pid = max(sizes, key=lambda each: sizes[each])
+    if sizes[pid] < _WORTH_NAMING_BYTES:
+        return None
+    words = _command(pid)
+    name = None if words == _command(kernel) else program_in(command_line(words))
+    alike = [size for size in sizes.values() if size > sizes[pid] / 4]
+    return WorkerMemory(pid, name, sum(alike), len(alike))
+
+
+def _command(pid: int) -> list[str]:
+    try:
+        return psutil.Process(pid).cmdline()
+    except (psutil.Error, OSError):
+        return []
+
+
+def no_larger_than(kernel: int, children: list[int]) -> set[int]:
+    """Such as forks that have not grown."""
+
+    def pages(pid: int) -> int:
+        return int((read_text(f"/proc/{pid}/statm") or "0 0").split()[1])
+
+    most = pages(kernel)
+    return {pid for pid in children if most and pages(pid) <= most}
+
+
+def measure_alone(process: psutil.Process) -> Usage | None:
+    if sys.platform == "linux":
+        return _from_status(read_text(f"/proc/{process.pid}/status"))
+    return Usage(size, size, size) if (size := size_outside_linux(process.pid)) else None
+
+
+def _from_status(status: str) -> Usage | None:
+    """psutil lumps shared memory, which counts against a limit, with page cache, which does not."""
+
+    def size(*names: str) -> int:
+        return sum(number_after(name, status) or 0 for name in names) * 1024
+
+    # A large victim lingers while its memory is freed.
+    is_being_killed = any(int(mask, 16) & _SIGKILL_BIT for mask in _PENDING.findall(status))
+    used = size("RssAnon:", "RssShmem:") or size("VmRSS:")  # gVisor gives only the sum.
+    if is_being_killed or not used:
+        return None
+    return Usage(used, size("VmData:", "VmStk:"), size("VmSize:"))
+
+
+def _sizes(pid: int) -> tuple[int, int]:
+    """With its share of the pages that forks have in common, so that they count once; and alone."""
+    if sys.platform != "linux":
+        return (size := size_outside_linux(pid)), size
+    rollup = read_text(f"/proc/{pid}/smaps_rollup")
+    if (anonymous := number_after("Pss_Anon:", rollup)) is not None:
+        share = anonymous + (number_after("Pss_Shmem:", rollup) or 0)
+        return share * 1024, min(number_after("Private_Dirty:", rollup) or 0, share) * 1024
+    try:
+        info = psutil.Process(pid).memory_full_info()
+    except psutil.Error:
+        return 0, 0
+    return int(getattr(info, "pss", info.uss)), info.uss

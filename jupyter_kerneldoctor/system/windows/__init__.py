@@ -1,0 +1,1 @@
+"""Reads a process on Windows."""

@@ -1,0 +1,139 @@
+"""Each way in which a kernel ends, or cannot go on."""
+
+import pytest
+
+from tests.harness import SEGFAULT, wait_for
+from tests.monitor.rescue.helpers import ask_to_restore, crash, restart, restore
+
+ANSWER_IS_BACK = "assert answer == 42"
+BUSY = "while True: sum(range(100))"
+HELD = "held = ctypes.PyDLL(victim._name)"
+RIVALS = f"""import threading, time
+def turn():
+    {BUSY}
+for _ in range(4): threading.Thread(target=turn).start()
+time.sleep(0.1)"""
+
+
+@pytest.mark.parametrize(
+    ("fatal", "status"),
+    [
+        ("victim.read_nowhere(None)", "SIGSEGV"),
+        ("victim.allocate_too_much()", "SIGABRT"),
+        ("victim.recurse(0)", "SIGSEGV"),
+        ("victim.crash_on_worker()", "SIGSEGV"),
+        (f"{HELD}; held.crash_on_worker()", "SIGSEGV"),
+        ("victim.crash_on_worker_later()", "SIGSEGV"),
+        (f"victim.crash_on_worker_later()\n{BUSY}", "SIGSEGV"),
+        (f"{HELD}\n{RIVALS}\nheld.read_nowhere(None)", "SIGSEGV"),
+        ("victim.say_and_exit(b'', 3)", 3),
+        (f"{HELD}; held.say_and_exit(b'', 0)", 0),
+    ],
+)
+def test_the_kernel_ends_as_it_would_have_and_its_variables_come_back(
+    kernel, load_victim, fatal, status
+):
+    incident = crash(kernel, f"{load_victim}; answer = 42", fatal)
+    assert status in incident["exit"].values()
+    assert "corrupted" not in restore(kernel, incident)["note"]
+    kernel.run(ANSWER_IS_BACK)
+
+
+def test_heap_corruption_brings_a_warning(kernel):
+    twice = "c = ctypes.CDLL(None); c.malloc.restype = ctypes.c_void_p\n"
+    twice += "p = ctypes.c_void_p(c.malloc(64)); c.free(p); c.free(p)"
+    incident = crash(kernel, "import ctypes; answer = 42", twice)
+    assert "corrupted memory" in restore(kernel, incident)["note"]
+    kernel.run(ANSWER_IS_BACK)
+
+
+@pytest.mark.parametrize(
+    ("setup", "fatal", "reason"),
+    [
+        ("answer = 42", "import os; os.kill(os.getpid(), 9)", "ended at once"),
+        ("answer = 42", "import os; os._exit(1)", "ended at once"),
+        ("import json", SEGFAULT, "had no variables"),
+    ],
+)
+def test_with_nothing_to_restore_the_answer_says_why(kernel, setup, fatal, reason):
+    incident = crash(kernel, setup, fatal)
+    assert incident["rescue"]["state"] == "none" and reason in incident["rescue"]["reason"]
+    response = ask_to_restore(kernel, incident)
+    assert (response.status_code, response.json()["message"]) == (409, incident["rescue"]["reason"])
+
+
+DEADLOCK = """\
+libc = ctypes.PyDLL(None); mutex = ctypes.create_string_buffer(64)
+libc.pthread_mutex_lock(mutex); begin(); libc.pthread_mutex_lock(mutex)"""
+ON_A_THREAD = (
+    f"import threading; threading.Thread(target=exec, args=({DEADLOCK!r}, globals())).start()"
+)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "begin()",
+        f"begin()\n{BUSY}",
+        DEADLOCK,
+        ON_A_THREAD,
+        "begin(); victim.spin()",
+        f"{HELD}; begin(); held.spin()",
+    ],
+    ids=["well", "python-loop", "deadlock", "thread-deadlock", "native-loop", "native-loop-gil"],
+)
+def test_a_restart_keeps_the_variables(server, kernel, load_victim, tmp_path, cell):
+    begin = f"def begin(): ctypes.PyDLL(None).mkdir({bytes(tmp_path / 'begun')!r}, 0o700)"
+    kernel.run(f"{load_victim}; answer = 42\n{begin}")
+    before = kernel.status()["pid"]
+    kernel.submit(cell)
+    wait_for((tmp_path / "begun").exists)
+    assert "answer" in restart(kernel)["restored"]
+    kernel.run(ANSWER_IS_BACK)
+    assert kernel.status()["pid"] != before and kernel.status()["copy"] is None
+    assert server.incidents(kernel_id=kernel.id) == []
+
+
+# Small pages make a fork outlast the 5 ms after which a thread asks for the GIL.
+SLOW_TO_FORK = """\
+ctypes.CDLL(None).prctl(*map(ctypes.c_long, (41, 1, 0, 0, 0)))  # PR_SET_THP_DISABLE
+import mmap; pages = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+pages[::4096] = bytes(1 << 18); ctypes.held_pages = pages; del pages"""
+
+
+@pytest.mark.parametrize("rivals", ["", RIVALS], ids=["alone", "among-threads"])
+def test_a_large_kernel_in_a_python_loop_keeps_its_variables(kernel, tmp_path, rivals):
+    kernel.run(f"import ctypes, os; answer = 42\n{SLOW_TO_FORK}")
+    kernel.submit(f"{rivals}\nos.mkdir({str(tmp_path / 'begun')!r})\n{BUSY}")
+    wait_for((tmp_path / "begun").exists)
+    assert "answer" in restart(kernel)["restored"]
+    kernel.run(ANSWER_IS_BACK)
+
+
+def test_a_restart_imports_what_was_upgraded(kernel, tmp_path):
+    (tmp_path / "tool.py").write_text("version = 1")
+    kernel.run(f"import sys; sys.path.append({str(tmp_path)!r})\nimport tool")
+    (tmp_path / "tool.py").write_text("version = 200")
+    answer = restart(kernel)
+    assert answer == {"restored": ["sys", "tool"], "skipped": [], "cells": [], "note": None}
+    assert kernel.run("print(tool.version)").stdout == "200\n"
+
+
+def test_a_kernel_that_cannot_be_copied_is_not_restarted(start_server):
+    server = start_server("--KernelDoctor.rescue_memory_fraction=0.0001")
+    kernel = server.kernel()
+    kernel.run("answer = 42")
+    response = server.request("POST", f"api/kerneldoctor/kernels/{kernel.id}/restart")
+    assert response.status_code == 409 and "a copy may take" in response.json()["message"]
+    kernel.run(ANSWER_IS_BACK)
+    assert server.request("POST", "api/kerneldoctor/kernels/nobody/restart").status_code == 404
+
+
+def test_a_copy_that_is_discarded_leaves_a_living_kernel_as_it_was(server, kernel):
+    kernel.run("answer = 42")
+    route = f"kerneldoctor/kernels/{kernel.id}"
+    assert server.api("POST", f"{route}/copy") == {"stuck": False}
+    assert "not been restarted" in server.request("POST", f"api/{route}/restore").json()["message"]
+    server.api("DELETE", f"{route}/copy")
+    children = "import psutil; print(psutil.Process().children())"
+    wait_for(lambda: kernel.run(f"{ANSWER_IS_BACK}; {children}").stdout == "[]\n")
