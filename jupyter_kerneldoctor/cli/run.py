@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError(f"{argv[0]!r} is not a program that can be run.", status)
     is_watched = os.environ.pop(WATCHED_VARIABLE, None) or ADDRESS_VARIABLE in os.environ
     if sys.platform == "win32":
-        from ..standalone.windows import run_unwatched, watch
+        from ..standalone.windows_watcher import run_unwatched, watch
 
         (run_unwatched if is_watched else watch)(argv)
     if not is_watched:

@@ -25,12 +25,19 @@ _GAVE_UP = " Jupyter has given up restarting this kernel."
 
 
 class IncidentManager:
-    def __init__(self, settings: KernelDoctor, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        settings: KernelDoctor,
+        warn: Callable[[str], None],
+        on_verdict: Sequence[Callable[[Incident], None]],
+        on_change: Callable[[Action, Json], None] = lambda action, incident: None,
+        on_delay: Callable[[float], None] = lambda seconds: None,
+        store: IncidentStore | None = None,
+    ) -> None:
+        """Each of `on_verdict` is called once an incident is complete, and on each repeat."""
         self._settings, self._warn = settings, warn
-        self.store = IncidentStore(warn)
-        self.on_change: list[Callable[[Action, Json], None]] = []
-        self.on_verdict: list[Callable[[Incident], None]] = []  # once complete, and on repeats
-        self.on_delay: Callable[[float], None] = lambda seconds: None
+        self._on_verdict, self._on_change, self._on_delay = on_verdict, on_change, on_delay
+        self.store = store or IncidentStore(warn)
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:
@@ -73,10 +80,10 @@ class IncidentManager:
             self._tell("deleted", deleted)
 
     def note_delay(self, incident: Incident) -> None:
-        self.on_delay((datetime.now(timezone.utc) - parse_time(incident.time)).total_seconds())
+        self._on_delay((datetime.now(timezone.utc) - parse_time(incident.time)).total_seconds())
 
     def announce(self, incident: Incident) -> None:
-        for listener in self.on_verdict:
+        for listener in self._on_verdict:
             with contained("announcing a verdict"):
                 listener(incident)
 
@@ -98,9 +105,8 @@ class IncidentManager:
         return replace(_explained_further(incident, sentence), times_this_week=times)
 
     def _tell(self, action: Action, incident: Json) -> None:
-        for listener in self.on_change:
-            with contained("announcing a change"):
-                listener(action, incident)
+        with contained("announcing a change"):
+            self._on_change(action, incident)
 
 
 class IncidentHandle:

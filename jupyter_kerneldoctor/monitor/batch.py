@@ -5,13 +5,14 @@ from traitlets.config import Config
 from ..config import config_from_files, read_settings
 from ..diagnosis.parsing.terminal_text import one_line
 from ..incidents.fleet.own_words import in_own_words
+from ..incidents.manager import IncidentManager
 from ..incidents.report.text import format_diagnosis
 from ..model import Incident
-from .core import Core
+from .kernel_monitor import KernelMonitor
 from .sources.console import Console
 
 
-def start_batch_core(config: Config) -> Core:
+def start_batch_monitor(config: Config) -> KernelMonitor:
     consoles = {1: Console(1), 2: Console(2)}
 
     def say(text: str) -> None:
@@ -25,7 +26,7 @@ def start_batch_core(config: Config) -> Core:
     def say_verdict(incident: Incident) -> None:
         if incident.kind == "error" or incident.count > 1:
             return
-        diagnosis = in_own_words(incident, core.incidents.catalogue)
+        diagnosis = in_own_words(incident, incidents.catalogue)
         if incident.kind == "warning":
             warn(diagnosis.summary)
         else:
@@ -33,7 +34,8 @@ def start_batch_core(config: Config) -> Core:
             say(f"\nkerneldoctor: {format_diagnosis(diagnosis)}\n\n{details}\n\n")
 
     # Not every runner is a Jupyter application that has read the files already.
-    core = Core(read_settings([config_from_files(), config], warn), warn, consoles)
-    core.incidents.on_verdict.append(say_verdict)
-    core.start()
-    return core
+    settings = read_settings([config_from_files(), config], warn)
+    incidents = IncidentManager(settings, warn, [say_verdict])
+    monitor = KernelMonitor(settings, incidents, warn, consoles)
+    monitor.start()
+    return monitor

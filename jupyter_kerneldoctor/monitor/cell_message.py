@@ -1,4 +1,4 @@
-"""Tells a dead kernel's clients why, as an error in the cell that was running. The owner runs it.
+"""Tells a dead kernel's clients why, as an error in the cell that was running. The loop runs it.
 
 Clients try the kernel's iopub address again every 0.1 to 0.2 s, so we listen there for a moment.
 No reply is sent, so each still learns of the death in its own way.
@@ -15,9 +15,8 @@ from ..containment import start_thread
 from ..incidents.manager import IncidentHandle
 from ..incidents.report.text import format_for_cell
 from ..serial import Json
-from .cells import Request
-from .death import DeathInProgress
-from .services import Services
+from .filing.incident_filer import FiledDeath
+from .state.cell_log import Request
 
 if TYPE_CHECKING:
     import zmq
@@ -31,38 +30,38 @@ _MOST_CLIENTS = 100
 
 
 class CellMessage:
-    def __init__(self, services: Services, death: DeathInProgress) -> None:
-        self._services, self._death = services, death
-        self.connection: Json | None = None  # only if the kernel's ports are on this machine
-        self.patience = 0.0  # seconds to wait for the complete verdict
-        self.exited_at: float | None = None
+    def __init__(self, completed: "Future[None]", verdict_seconds: float) -> None:
+        """The message waits for `completed`, until `verdict_seconds` after the kernel's exit."""
+        self._completed, self._verdict_seconds = completed, verdict_seconds
+        self._exited_at: float | None = None
         self.was_heard: Future[None] = Future()  # or never will be
         self._is_stopped, self._speaking = threading.Event(), threading.Lock()
 
     def on_exited(self) -> None:
-        self.exited_at = time.monotonic()
-        self._services.owner.after(self._death.filed, self._begin)
+        self._exited_at = time.monotonic()
+
+    def seconds_to_verdict(self) -> float:
+        """Return how much longer the message waits for the complete verdict. It may be negative."""
+        now = time.monotonic()
+        return (self._exited_at or now) + self._verdict_seconds - now
 
     def stop(self) -> bool:
         """From any thread. True once the port is free for good."""
         self._is_stopped.set()
         return not self._speaking.locked()
 
-    def _begin(self) -> None:
-        filed, requests, connection = (
-            self._death.filed.result(),
-            self._death.requests,
-            self.connection,
-        )
-        if not (filed and requests and connection and self._services.settings.cell_message):
+    def send(
+        self, filed: FiledDeath | None, requests: Sequence[Request], connection: Json | None
+    ) -> None:
+        if not (filed and requests and connection):
             return self.was_heard.set_result(None)
         start_thread("telling a cell why", lambda: self._tell(connection, filed.handle, requests))
 
     def _tell(self, connection: Json, handle: IncidentHandle, requests: Sequence[Request]) -> None:
         try:
-            patience = (self.exited_at or 0) + self.patience - time.monotonic()
+            patience = self.seconds_to_verdict()
             messages = _Messages(connection)
-            wait([self._death.completed], max(patience, 0))
+            wait([self._completed], max(patience, 0))
             frames = [messages.error(handle, request) for request in requests]
             with self._speaking, self._listening(connection) as socket:
                 if socket:

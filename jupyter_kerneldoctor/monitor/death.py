@@ -1,4 +1,4 @@
-"""Takes one life from its ending to a complete incident, step by step, on the owner's thread.
+"""Takes one life from its ending to a complete incident, step by step, on the loop's thread.
 
 Each step that can block runs on a worker. One that fails is logged, and the rest still run.
 """
@@ -7,37 +7,39 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..incidents import rescue_reasons
-from .cells import Request
-from .events import Ending, Exited, Held, Released
+from .concurrency.loop import MonitorLoop
+from .concurrency.thread_pool import ThreadPools
 from .evidence.deaths import exit_in, inspection_in
-from .filing import FiledDeath, Filing
+from .filing.incident_filer import FiledDeath, IncidentFiler
 from .rescue.in_progress import RescueInProgress
-from .services import Services
-from .snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from .watcher import KernelWatcher
+from .state.cell_log import Request
+from .state.events import Ending, Exited, Held, Released
+from .state.kernel_state import KernelState
+from .state.snapshot import Snapshot
 
 _INTERRUPT_SECONDS = 5
 
 
-class DeathInProgress:
+class DeathHandler:
     def __init__(
         self,
-        services: Services,
-        kernel: "KernelWatcher",
-        filing: Filing,
+        loop: MonitorLoop,
+        pools: ThreadPools,
+        state: KernelState,
+        snapshot: Callable[[], Snapshot],
+        catch_up: Callable[[], None],
+        filer: IncidentFiler,
+        rescue: RescueInProgress,
         previous: "Future[FiledDeath | None]",
     ) -> None:
         """`previous` is the `filed` of this kernel's last life."""
-        self._services, self._kernel, self._filing = services, kernel, filing
+        self._loop, self._pools, self._state, self._new_snapshot = loop, pools, state, snapshot
+        self._catch_up, self._filer, self._rescue = catch_up, filer, rescue
         self._previous = previous
         self._snapshot: Snapshot | None = None
         self._released: Future[Released] = Future()
-        self.rescue = RescueInProgress(services)
         self.has_begun = False
         self.requests: tuple[Request, ...] = ()  # that will never be answered
         self.drained: Future[None] = Future()  # the sources are needed no more
@@ -57,16 +59,16 @@ class DeathInProgress:
     def give_up(self) -> None:
         def tell() -> None:
             if filed := self.filed.result():
-                self._services.deaths.run(filed.handle.give_up)
+                self._pools.deaths.run(filed.handle.give_up)
 
-        self._services.owner.after(self.filed, tell)
+        self._loop.after(self.filed, tell)
 
     def _drain(self, then: Callable[[], None]) -> None:
-        self._services.owner.after(self._services.draining.run(self._kernel.catch_up), then)
+        self._loop.after(self._pools.draining.run(self._catch_up), then)
 
     def _take_snapshot(self, ending: Ending) -> None:
         try:
-            state, snapshot = self._kernel.state, self._kernel.snapshot()
+            state, snapshot = self._state, self._new_snapshot()
             interrupted = time.time() - state.interrupted_at < _INTERRUPT_SECONDS
             by_interrupt = interrupted and exit_in(snapshot, ending).signal == "SIGINT"
             is_at_rest = not (snapshot.running or snapshot.exit_called_in)
@@ -77,25 +79,23 @@ class DeathInProgress:
             self._snapshot = None if state.asked_to_end or by_interrupt or is_clean else snapshot
             self.requests = tuple(run.request for run in snapshot.running if run.request)
         finally:
-            self._services.owner.after(self._previous, lambda: self._file(ending))
+            self._loop.after(self._previous, lambda: self._file(ending))
             if isinstance(ending, Held):
-                self._services.owner.after(self._released, lambda: self._drain(self._after_hold))
+                self._loop.after(self._released, lambda: self._drain(self._after_hold))
             else:
                 self.drained.set_result(None)
-                self._services.owner.after(self.filed, lambda: self._complete(ending))
+                self._loop.after(self.filed, lambda: self._complete(ending))
 
     def _file(self, ending: Ending) -> None:
         snapshot, previous = self._snapshot, self._previous.result()
         if snapshot is None:
             return self.filed.set_result(None)
-        filing = self._services.deaths.run(
-            lambda: self._filing.file_death(snapshot, ending, previous)
-        )
-        self._services.owner.after(filing, lambda: self.filed.set_result(filing.result()))
+        filing = self._pools.deaths.run(lambda: self._filer.file_death(snapshot, ending, previous))
+        self._loop.after(filing, lambda: self.filed.set_result(filing.result()))
 
     def _after_hold(self) -> None:
         """All else is as it was at the crash."""
-        state = self._kernel.state
+        state = self._state
         self._snapshot = self._snapshot and replace(
             self._snapshot,
             last_seen_stack=state.last_seen_stack,
@@ -103,19 +103,19 @@ class DeathInProgress:
         )
         self.drained.set_result(None)
         ending = Held(self._released.result().inspection)
-        self._services.owner.after(self.filed, lambda: self._complete(ending))
+        self._loop.after(self.filed, lambda: self._complete(ending))
 
     def _complete(self, ending: Ending) -> None:
         snapshot, filed = self._snapshot, self.filed.result()
         if not (snapshot and filed and inspection_in(snapshot, ending)) or filed.is_repeat:
             return self._finish()
         if not snapshot.holding:
-            self.rescue.on_copied(rescue_reasons.never_held(filed.handle.incident))
-        stored = self.rescue.attach_to(snapshot, filed.handle.id)
-        work = self._services.naming.run(
-            lambda: self._filing.complete_death(snapshot, ending, filed, stored)
+            self._rescue.on_copied(rescue_reasons.never_held(filed.handle.incident))
+        stored = self._rescue.attach_to(snapshot, filed.handle.id)
+        work = self._pools.naming.run(
+            lambda: self._filer.complete_death(snapshot, ending, filed, stored)
         )
-        self._services.owner.after(work, lambda: self._services.owner.after(stored, self._finish))
+        self._loop.after(work, lambda: self._loop.after(stored, self._finish))
 
     def _finish(self) -> None:
         # A watcher is part of a cycle, and the collector comes late for what is that old.

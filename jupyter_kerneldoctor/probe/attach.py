@@ -15,8 +15,8 @@ from .children import Children
 from .faults import Faults
 from .handover import hand_over
 from .hooks import hook_kernel, introduction, is_ipykernel
-from .imports import ImportWatch
-from .process import Process
+from .import_hook import ImportWatch
+from .own_process import OwnProcess
 from .requests import Requests
 from .signals import PARKING_SIGNALS
 from .tap import CellEdge, Tap
@@ -34,7 +34,7 @@ def attach(shell: Any, address: str, hold: bool) -> None:
 def _set_up(shell: Any, channel: Channel, hold: bool) -> None:
     taps = [Tap(stream, channel.memory) for stream in (sys.stdout, sys.stderr) if Tap.fits(stream)]
     faults, imports = Faults(), ImportWatch()
-    cells = Cells(shell, channel, Process(), CellEdge(taps).cross)
+    cells = Cells(shell, channel, OwnProcess(), CellEdge(taps).cross)
     for tap in taps:
         tap.install()
     faults.arm(hold, peer_pid(channel.socket), imports)

@@ -20,7 +20,7 @@ from . import worker_dumps
 from .cells import Cells
 from .channel import EventChannel
 from .failures import raise_if_users
-from .imports import ImportWatch
+from .import_hook import ImportWatch
 from .stacks import frames_from, walk
 
 _PACKAGES = ("multiprocessing", "multiprocess")

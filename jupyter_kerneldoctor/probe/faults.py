@@ -18,7 +18,7 @@ from typing import Any, Callable
 
 from . import worker_dumps
 from .exits import ExitHold
-from .imports import ImportWatch
+from .import_hook import ImportWatch
 from .parking import Parking
 from .signals import (
     CAN_HOLD,

@@ -37,7 +37,7 @@ def fork(child: Callable[[], None]) -> int:
     return pid
 
 
-def fork_worker(work: Callable[[], None]) -> int:
+def fork_child(work: Callable[[], None]) -> int:
     def child() -> None:
         _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         work()

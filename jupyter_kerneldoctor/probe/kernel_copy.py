@@ -1,6 +1,6 @@
 """The life of a kernel's copy: it says what it holds, and then waits to be asked for it.
 
-It never touches a variable itself. A worker does, in a further fork, since any object may be the
+It never touches a variable itself. A child does, in a further fork, since any object may be the
 one that crashed the kernel.
 """
 
@@ -17,13 +17,13 @@ from typing import Any
 
 from . import isolation
 from .channel import receive_with_descriptors
-from .loading import transfer_module
-from .namespace import describe, undescribed, users_names
+from .transfer_loader import transfer_module
+from .user_namespace import describe, undescribed, users_names
 from .variables import Sizer
 
 _SIZING_SECONDS = 0.5
 _STUCK_SECONDS = 1
-_MOST_LOST_WORKERS = 10
+_MOST_LOST_CHILDREN = 10
 
 
 class KernelCopy:
@@ -41,23 +41,23 @@ class KernelCopy:
         link.sendall(b"\n")  # The kernel may go now.
         self._variables = self._list_variables()
         link.sendall(json.dumps(self._variables).encode() + b"\n")
-        worker = 0
+        child = 0
         while True:
             request, descriptors = receive_with_descriptors(link)
-            isolation.end(worker)
-            worker = self._start_sending(request, descriptors[0]) if descriptors else 0
+            isolation.end(child)
+            child = self._start_sending(request, descriptors[0]) if descriptors else 0
 
     def _list_variables(self) -> list[dict[str, Any]]:
         names, deadline = users_names(self._shell), monotonic() + _SIZING_SECONDS
         found: list[dict[str, Any]] = []
-        for _ in range(_MOST_LOST_WORKERS):
+        for _ in range(_MOST_LOST_CHILDREN):
             if len(found) < len(names):
-                found += self._describe_in_worker(names[len(found) :], deadline)
+                found += self._describe_in_child(names[len(found) :], deadline)
                 found += map(undescribed, names[len(found) : len(found) + 1])
         return found + list(map(undescribed, names[len(found) :]))
 
-    def _describe_in_worker(self, names: list[str], deadline: float) -> list[dict[str, Any]]:
-        """Up to the first that ends the worker."""
+    def _describe_in_child(self, names: list[str], deadline: float) -> list[dict[str, Any]]:
+        """Up to the first that ends the child."""
         reading, writing = os.pipe()
 
         def work() -> None:
@@ -68,11 +68,11 @@ class KernelCopy:
                 found = describe(name, self._shell.user_ns[name], sizer if in_time else None)
                 os.write(writing, json.dumps(found).encode() + b"\n")
 
-        worker = isolation.fork_worker(work)
+        child = isolation.fork_child(work)
         os.close(writing)
         with open(reading, "rb") as lines:
             found = [json.loads(line) for line in lines]
-        isolation.end(worker)
+        isolation.end(child)
         return found
 
     def _start_sending(self, request: dict[str, Any], descriptor: int) -> int:
@@ -87,6 +87,6 @@ class KernelCopy:
                 sender = sending.Sender(self._shell, streams, self._variables, self._at_start)
                 sender.serve(socket(fileno=descriptor))
 
-        worker = isolation.fork_worker(work)
+        child = isolation.fork_child(work)
         os.close(descriptor)
-        return worker
+        return child

@@ -15,7 +15,7 @@ from . import isolation
 from .channel import RESTORE_MESSAGE, Channel, send_with_descriptors
 from .forker import Forker
 from .kernel_copy import KernelCopy
-from .loading import transfer_module
+from .transfer_loader import transfer_module
 
 _LINKS_SECONDS = 5
 
@@ -64,7 +64,7 @@ class Rescue:
             def report(**news: object) -> None:
                 server.sendall(json.dumps(news).encode() + b"\n")
 
-            def start_worker(descriptor: int) -> None:
+            def start_sender(descriptor: int) -> None:
                 send_with_descriptors(copy, {"cloudpickle": request["cloudpickle"]}, [descriptor])
 
             try:
@@ -73,5 +73,5 @@ class Rescue:
                 return False
             receiver = transfer_module("receiving", request["cloudpickle"])
             with contextlib.suppress(ConnectionError, KeyboardInterrupt), receiver as receiving:
-                receiving.Receiver(self._shell, self._at_start, start_worker, report).run(request)
+                receiving.Receiver(self._shell, self._at_start, start_sender, report).run(request)
         return True

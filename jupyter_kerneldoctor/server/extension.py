@@ -1,4 +1,4 @@
-"""Wires the core into a Jupyter server."""
+"""Wires the monitor into a Jupyter server."""
 
 from jupyter_client.provisioning.factory import KernelProvisionerFactory
 from jupyter_events import EventLogger
@@ -11,19 +11,19 @@ from ..containment import contained, log_to
 from ..diagnosis.parsing.terminal_text import one_line
 from ..incidents.fleet.own_words import in_own_words
 from ..incidents.fleet.record import line_of, record_of
-from ..incidents.manager import Action
+from ..incidents.manager import Action, IncidentManager
 from ..incidents.report.text import format_paragraph
 from ..model import Incident
-from ..monitor.core import Core
-from ..monitor.thread_pool import Workers
+from ..monitor.concurrency.thread_pool import ThreadPool
+from ..monitor.kernel_monitor import KernelMonitor
 from ..serial import Json
-from ..watch.provisioner import CORE_ATTRIBUTE
-from . import events, metrics
+from ..watch.provisioner import MONITOR_ATTRIBUTE
+from . import incident_event, metrics
 from .activity_handler import ACTIVITY_ROUTES
 from .handlers import ROUTES
 from .kernels import ServerKernels
 from .metrics_handler import MetricsHandler
-from .notebooks import follow_change
+from .notebooks import NotebookNames, follow_change
 from .rescue_handlers import RESCUE_ROUTES
 from .trial_handlers import TRIAL_ROUTES
 
@@ -36,7 +36,7 @@ class KernelDoctorExtension(ExtensionApp):
     name = "kerneldoctor"
     classes = [KernelDoctor]  # noqa: RUF012
 
-    _core: Core | None = None
+    _monitor: KernelMonitor | None = None
 
     @property
     def _server(self) -> ServerApp:
@@ -48,18 +48,29 @@ class KernelDoctorExtension(ExtensionApp):
         assert self._server.event_logger is not None
         self._loop, self._events = IOLoop.current(), self._server.event_logger
         settings = read_settings([self.config, self._server.config], self._warn)
-        core = self._core = Core(settings, self._warn)
-        self._kernels = ServerKernels(core, self._server)
-        self._reading = Workers("reading what is stored", 4)
-        self._computing = Workers("explaining a log, or writing a report", 2)
-        self._events.register_event_schema(events.SCHEMA)
-        core.incidents.on_change.append(self._emit)
+        self._reading = ThreadPool("reading what is stored", 4)
+        self._computing = ThreadPool("explaining a log, or writing a report", 2)
+        self._events.register_event_schema(incident_event.SCHEMA)
         self._metrics, self._registry = metrics.registered(settings.lean_metrics)
-        core.incidents.on_verdict += [self._metrics.count, self._log_verdict]
-        core.incidents.on_delay = self._metrics.note_delay
-        core.services.copies.wants_copies = True
-        core.start()
-        setattr(self._server.kernel_manager, CORE_ATTRIBUTE, core)
+        incidents = IncidentManager(
+            settings,
+            self._warn,
+            on_verdict=[self._metrics.count, self._log_verdict],
+            on_change=self._emit,
+            on_delay=self._metrics.note_delay,
+        )
+        notebooks = NotebookNames(self._server)
+        monitor = self._monitor = KernelMonitor(
+            settings,
+            incidents,
+            self._warn,
+            find_notebook=notebooks.of_incident,
+            notebook_at=notebooks.at_path,
+            wants_copies=True,
+        )
+        self._kernels = ServerKernels(monitor, self._server, notebooks, self._reading)
+        monitor.start()
+        setattr(self._server.kernel_manager, MONITOR_ATTRIBUTE, monitor)
 
         factory = KernelProvisionerFactory.instance(parent=self._server.kernel_manager)
         if factory.default_provisioner_name == "local-provisioner":
@@ -74,12 +85,12 @@ class KernelDoctorExtension(ExtensionApp):
         if _CONTENTS_EVENT in self._events.schemas:
             self._events.add_listener(schema_id=_CONTENTS_EVENT, listener=self._on_file)
         self._timer = PeriodicCallback(self._kernels.refresh, _REFRESH_MILLISECONDS)
-        self._loop.add_callback(self._start, core)
+        self._loop.add_callback(self._start, monitor)
 
     def initialize_handlers(self) -> None:
-        assert self._core is not None
+        assert self._monitor is not None
         parts = {
-            "core": self._core,
+            "monitor": self._monitor,
             "kernels": self._kernels,
             "reading": self._reading,
             "computing": self._computing,
@@ -88,49 +99,50 @@ class KernelDoctorExtension(ExtensionApp):
             (f"/api/kerneldoctor/{route}", handler, parts)
             for route, handler in (ACTIVITY_ROUTES | RESCUE_ROUTES | TRIAL_ROUTES | ROUTES).items()
         ]
-        if token := self._core.services.settings.metrics_token:
+        if token := self._monitor.settings.metrics_token:
             scraping = {"registry": self._registry, "token": token}
             self.handlers.insert(0, ("/api/kerneldoctor/metrics", MetricsHandler, scraping))
 
     async def stop_extension(self) -> None:
         """Jupyter shuts its kernels down only after this."""
-        if self._core:
+        if self._monitor:
             self._timer.stop()
             self._kernels.close()
-            self._core.close_after_last_kernel()
-            for workers in (self._reading, self._computing):
-                workers.close(deadline=0)
+            self._monitor.close_after_last_kernel()
+            for pool in (self._reading, self._computing):
+                pool.close(deadline=0)
 
-    async def _start(self, core: Core) -> None:
+    async def _start(self, monitor: KernelMonitor) -> None:
         self._timer.start()
         await self._kernels.refresh()
-        self._reading.run(lambda: self._metrics.start_at_zero(core.incidents.catalogue))
-        self._reading.run(core.incidents.prune)
-        if core.services.settings.flight_recorder:
-            core.recover_lost_kernels()
+        self._reading.run(lambda: self._metrics.start_at_zero(monitor.incidents.catalogue))
+        self._reading.run(monitor.incidents.prune)
+        if monitor.settings.flight_recorder:
+            monitor.recover_lost_kernels()
 
     async def _on_kernel(self, logger: EventLogger, schema_id: str, data: dict) -> None:  # type: ignore[type-arg]
         # An interrupt that goes as a message passes the provisioner by.
-        if self._core and (data["action"], data.get("status")) == ("interrupt", "success"):
-            self._core.note_interrupt(data["kernel_id"])
+        if self._monitor and (data["action"], data.get("status")) == ("interrupt", "success"):
+            self._monitor.note_interrupt(data["kernel_id"])
         await self._kernels.refresh()
 
     async def _on_file(self, logger: EventLogger, schema_id: str, data: dict) -> None:  # type: ignore[type-arg]
-        if self._core and data["action"] in ("rename", "delete"):
-            incidents, path = self._core.incidents, data["path"]
+        if self._monitor and data["action"] in ("rename", "delete"):
+            incidents, path = self._monitor.incidents, data["path"]
             old, new = (data["source_path"], path) if data["action"] == "rename" else (path, None)
-            # On the one thread of that pool, so that two renames keep their order.
-            self._core.services.warnings.run(lambda: follow_change(incidents, old, new))
+            self._monitor.change_incidents(lambda: follow_change(incidents, old, new))
 
     def _emit(self, action: Action, incident: Json) -> None:
         emit = contained("emitting an event")(self._events.emit)
         self._loop.add_callback(
-            emit, schema_id=events.SCHEMA_ID, data=events.event_for(action, incident)
+            emit,
+            schema_id=incident_event.SCHEMA_ID,
+            data=incident_event.event_for(action, incident),
         )
 
     def _log_verdict(self, incident: Incident) -> None:
-        if self._core and incident.count == 1:
-            diagnosis = in_own_words(incident, self._core.incidents.catalogue)
+        if self._monitor and incident.count == 1:
+            diagnosis = in_own_words(incident, self._monitor.incidents.catalogue)
             self.log.warning("%s", format_paragraph(incident, diagnosis))
             self.log.warning("%s", line_of(record_of(incident)))
 

@@ -16,8 +16,8 @@ from tornado import web
 from ..incidents import rescue_reasons
 from ..incidents.store.incidents import keeps_variables, parse_time
 from ..model import Incident, Kind
-from ..monitor.core import Core
-from ..monitor.thread_pool import Overloaded, Workers
+from ..monitor.concurrency.thread_pool import Overloaded, ThreadPool
+from ..monitor.kernel_monitor import KernelMonitor
 from ..serial import Json, from_json, to_json
 from ..version import __version__
 from .kernels import ServerKernels
@@ -51,11 +51,11 @@ class Handler(APIHandler):
     def initialize(
         self,
         kernels: ServerKernels,
-        reading: Workers,
-        computing: Workers,
-        core: Core,
+        reading: ThreadPool,
+        computing: ThreadPool,
+        monitor: KernelMonitor,
     ) -> None:
-        self.core, self.incidents, self.kernels = core, core.incidents, kernels
+        self.monitor, self.incidents, self.kernels = monitor, monitor.incidents, kernels
         self._reading, self._computing = reading, computing
 
     async def on_disk(self, work: Callable[[], T]) -> T:
@@ -183,7 +183,7 @@ class IncidentHandler(Handler):
         except OSError as error:
             raise Refusal(409, f"The incident cannot be deleted: {error.strerror}.") from None
         if may_discard == "true":
-            self.core.discard_variables(incident_id)
+            self.monitor.discard_variables(incident_id)
         self.reply(incident)
 
 

@@ -1,15 +1,68 @@
 """Which notebook an incident belongs to: when a kernel is shared, and after the file has moved."""
 
+import asyncio
+import concurrent.futures
+import contextlib
 import json
+import os
 import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from jupyter_core.utils import ensure_async
+from jupyter_server.serverapp import ServerApp
+
+from ..incidents.draft import IncidentDraft
 from ..incidents.manager import IncidentManager
 from ..serial import Json
 
+_NAMING_SECONDS = 0.25
 _LONGEST_NOTEBOOK = 64 << 20
+
+
+class NotebookNames:
+    """This class knows which notebook each of the server's kernels belongs to."""
+
+    def __init__(self, server: ServerApp) -> None:
+        self._server = server
+        self.by_kernel: dict[str, str] = {}
+        self._shared: dict[str, list[str]] = {}  # all the documents of a kernel that has several
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def refresh(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        has_kernels = bool(self._server.kernel_manager.list_kernel_ids())
+        sessions = (
+            await ensure_async(self._server.session_manager.list_sessions()) if has_kernels else []
+        )
+        documents: dict[str, list[str]] = {}
+        # Where a console shares a notebook's kernel, the notebook names it.
+        for session in sorted(sessions, key=lambda session: session.get("type") != "notebook"):
+            if session.get("kernel") and session.get("path"):
+                documents.setdefault(session["kernel"]["id"], []).append(path_of(session))
+        self.by_kernel = {kernel_id: paths[0] for kernel_id, paths in documents.items()}
+        self._shared = {kernel_id: paths for kernel_id, paths in documents.items() if paths[1:]}
+
+    def of_incident(self, draft: IncidentDraft) -> str | None:
+        """On a worker. If the event loop is busy, the names from the last refresh will do."""
+        if self._loop and self._loop.is_running():
+            with contextlib.suppress(concurrent.futures.TimeoutError):
+                naming = asyncio.run_coroutine_threadsafe(self.refresh(), self._loop)
+                naming.result(_NAMING_SECONDS)
+        cell, paths = draft.evidence.cell, self._shared.get(draft.kernel.id)
+        if paths and cell and cell.id:
+            return holder_of_cell(paths, cell.id, self._server.root_dir)
+        return self.by_kernel.get(draft.kernel.id, draft.notebook)
+
+    def at_path(self, path: str) -> str | None:
+        """From JPY_SESSION_NAME, which is all that there is until the session exists."""
+        if not path.endswith(".ipynb"):
+            return None
+        with contextlib.suppress(ValueError):
+            root = self._server.root_dir
+            return Path(os.path.join(root, path)).relative_to(root).as_posix()
+        return None
 
 
 def path_of(session: Json) -> str:

@@ -12,7 +12,6 @@ from tornado import web
 
 from ..incidents import rescue_reasons
 from ..monitor.rescue.copy import NoCopy
-from ..monitor.rescue.rescuer import Rescuer
 from ..serial import Json
 from .handlers import Handler, Refusal, refusing_overload
 
@@ -26,14 +25,10 @@ _COPY_LOOKS, _COPY_LOOK_SECONDS = 200, 0.05
 
 
 class RescueHandler(Handler):
-    @property
-    def rescuer(self) -> Rescuer:
-        return Rescuer(self.core)
-
     async def rescuing(self, work: Callable[[], T]) -> T:
         try:
             with refusing_overload():
-                return await asyncio.wrap_future(self.core.services.rescuing.submit(work))
+                return await asyncio.wrap_future(self.monitor.rescuer.submit(work))
         except NoCopy as reason:
             raise Refusal(409, str(reason)) from None
 
@@ -41,12 +36,14 @@ class RescueHandler(Handler):
     async def restore(self, kernel_id: str, incident_id: str | None = None) -> None:
         manager = self.manager(kernel_id)
         self.reply(
-            await self.rescuing(lambda: self.rescuer.restore(kernel_id, manager, incident_id))
+            await self.rescuing(
+                lambda: self.monitor.rescuer.restore(kernel_id, manager, incident_id)
+            )
         )
 
     async def copy(self, kernel_id: str) -> bool:
         self.manager(kernel_id)
-        return await self.rescuing(lambda: self.rescuer.copy_living(kernel_id))
+        return await self.rescuing(lambda: self.monitor.rescuer.copy_living(kernel_id))
 
 
 class IncidentRestoreHandler(RescueHandler):
@@ -59,7 +56,7 @@ class IncidentRestoreHandler(RescueHandler):
     @authorized
     async def delete(self, incident_id: str) -> None:
         kernel_id = await self._kernel_of(incident_id)
-        await self.rescuing(lambda: self.rescuer.discard(kernel_id, incident_id))
+        await self.rescuing(lambda: self.monitor.rescuer.discard(kernel_id, incident_id))
         self.reply(await self.incident(incident_id))
 
     async def _kernel_of(self, incident_id: str) -> str:
@@ -98,7 +95,7 @@ class KernelCopyHandler(RescueHandler):
     @authorized
     async def delete(self, kernel_id: str) -> None:
         self.manager(kernel_id)
-        await self.rescuing(lambda: self.rescuer.discard(kernel_id, None))
+        await self.rescuing(lambda: self.monitor.rescuer.discard(kernel_id, None))
         self.reply({})
 
 
@@ -130,7 +127,7 @@ class SettingsHandler(RescueHandler):
         changes = self.body("memory_guard")
         if not isinstance(changes.get("memory_guard"), bool):
             raise Refusal(400, "memory_guard must be true or false.")
-        self.core.services.settings.memory_guard = changes["memory_guard"]
+        self.monitor.settings.memory_guard = changes["memory_guard"]
         files = BaseJSONConfigManager(config_dir=jupyter_config_dir(), read_directory=False)
         try:
             await self.on_disk(lambda: files.update(_CONFIG_NAME, {"KernelDoctor": changes}))

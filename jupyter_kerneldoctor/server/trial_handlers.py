@@ -111,7 +111,9 @@ class TrialsHandler(Handler):
             if earlier.state["state"] == "running":
                 raise Refusal(409, f"Trials of the incident {earlier.incident_id} are running.")
             earlier.cancel()
-        options = Options(self.core.launch_variables.of(incident["kernel"]["id"]), network=network)
+        options = Options(
+            self.monitor.launch_variables.of(incident["kernel"]["id"]), network=network
+        )
         trials = self.settings[_SETTING] = Trials(self.incidents, goal, incident, options)
         self.reply(trials.state)
 
@@ -150,7 +152,7 @@ class EnvironmentHandler(Handler):
     @may_run_code
     async def get(self, incident_id: str) -> None:
         incident = await self.incident(incident_id)
-        if (variables := self.core.launch_variables.of(incident["kernel"]["id"])) is None:
+        if (variables := self.monitor.launch_variables.of(incident["kernel"]["id"])) is None:
             raise Refusal(404, "This server did not launch that kernel, or no longer knows it.")
         self.set_header("Cache-Control", "no-store")
         self.reply({"variables": variables})

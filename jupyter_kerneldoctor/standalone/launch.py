@@ -6,8 +6,8 @@ import re
 import uuid
 from collections.abc import Mapping, Sequence
 
-from ..monitor.events import Sees
-from ..monitor.snapshot import Launch
+from ..monitor.state.events import Sees
+from ..monitor.state.snapshot import Launch
 from ..serial import Json
 from ..system.installs.disk import read_text
 from ..system.installs.runtime import describe_launch

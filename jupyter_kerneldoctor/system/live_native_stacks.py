@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from ..model import NativeFrame
 from .linux.core_file import MACHINES, copy_core
 from .linux.programs import last_words, run_program
-from .linux.waits import MOST_THREADS, Process, Wait, call_numbers, read_wait
+from .linux.waits import MOST_THREADS, ProcessWaits, Wait, call_numbers, read_wait
 from .native_frames import plain_name
 from .unwinding import if_in_a_file
 
@@ -32,7 +32,7 @@ class Stacks:
     note: str | None = None
 
 
-def read_native_stacks(process: Process, waits: Sequence[Wait]) -> Stacks:
+def read_native_stacks(process: ProcessWaits, waits: Sequence[Wait]) -> Stacks:
     if not (waits and platform.machine() in MACHINES):
         return Stacks(note="Native stacks can be read only on Linux, on x86-64 and Arm.")
     if importlib.util.find_spec("pystack") is None:
@@ -45,7 +45,7 @@ def read_native_stacks(process: Process, waits: Sequence[Wait]) -> Stacks:
         return Stacks(note=f"The native stacks could not be read: {error}")
 
 
-def _read(process: Process, waits: Sequence[Wait]) -> Stacks:
+def _read(process: ProcessWaits, waits: Sequence[Wait]) -> Stacks:
     pid, mappings = process.pid, process.mappings
     request = {
         "threads": [each.thread for each in waits if each.state == "R" or _may_stop(each)],

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from .linux.memory_map import mapping_at
-from .linux.waits import Process, Wait
+from .linux.waits import ProcessWaits, Wait
 from .memory.usage import descendants
 
 # They wake by themselves, and never release what a cell waits for.
@@ -17,17 +17,17 @@ _PRIVATE_SEMAPHORE = re.compile(r"\(deleted\)$|/sem\.(?:mp|loky)-")
 
 class Family:
     def __init__(self, pid: int) -> None:
-        self.kernel = Process(pid)
+        self.kernel = ProcessWaits(pid)
 
     @cached_property
-    def workers(self) -> list[Process]:
-        living = [each for each in map(Process, descendants(self.kernel.pid)) if each.waits]
+    def workers(self) -> list[ProcessWaits]:
+        living = [each for each in map(ProcessWaits, descendants(self.kernel.pid)) if each.waits]
         return [each for each in living if not _is_background(each)]
 
-    def is_fork(self, worker: Process) -> bool:
+    def is_fork(self, worker: ProcessWaits) -> bool:
         return worker.words == self.kernel.words
 
-    def is_closed(self, process: Process, wait: Wait) -> bool:
+    def is_closed(self, process: ProcessWaits, wait: Wait) -> bool:
         """Whether only a member can end this wait."""
         if process.awaits_gil(wait) or wait.is_on_own_lock:
             return True
@@ -50,7 +50,7 @@ class Family:
     def is_deadlocked(self, background_threads: Collection[int]) -> bool:
         return all(wait.thread in background_threads for wait in self.open_waits())
 
-    def self_locked_forks(self) -> list[Process]:
+    def self_locked_forks(self) -> list[ProcessWaits]:
         """All their threads wait for one another, or for threads that the fork left behind."""
         return [
             worker
@@ -72,7 +72,7 @@ def is_background(wait: Wait) -> bool:
     return bool(_BACKGROUND_THREAD.match(wait.name))
 
 
-def _is_background(process: Process) -> bool:
+def _is_background(process: ProcessWaits) -> bool:
     """A fork server's workers have its command line, but they wait for no client."""
     line, main = " ".join(process.words), process.waits[0]
     is_fork_server = _FORK_SERVER in line and main.call == "epoll"

@@ -19,14 +19,15 @@ from jupyter_client.manager import KernelManager
 
 from ..config import KernelDoctor
 from ..diagnosis.parsing.terminal_text import printable
+from ..incidents.manager import IncidentManager
 from ..incidents.report.script import IDLE_WAIT_SECONDS, INTERRUPT_AFTER_SECONDS
 from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
-from ..monitor.core import Core
+from ..monitor.kernel_monitor import KernelMonitor
 from ..serial import Json, from_json, to_json
 from ..system.child_process import Child
 from ..system.installs.runtime import describe_launch
-from ..watch.provisioner import CORE_ATTRIBUTE
+from ..watch.provisioner import MONITOR_ATTRIBUTE
 from .limits import START_SECONDS, VERDICT_SECONDS, LimitChecker, Overrun
 from .same_death import is_same_death
 from .trial import Raised, Run, Statement, TrialRequest
@@ -55,14 +56,16 @@ class KernelTrial:
         settings = KernelDoctor(
             cell_message=False, rescue=False, flight_recorder=False, memory_warnings=False
         )
-        core = Core(settings, lambda message: None)
-        core.incidents.store = IncidentStore(lambda message: None, Path(request.scratch, "store"))
-        core.incidents.on_verdict.append(self._verdicts.put)
-        core.start()
+        store = IncidentStore(lambda message: None, Path(request.scratch, "store"))
+        incidents = IncidentManager(
+            settings, lambda message: None, [self._verdicts.put], store=store
+        )
+        monitor = KernelMonitor(settings, incidents, lambda message: None)
+        monitor.start()
         self._manager = KernelManager(kernel_name=self._incident.kernel.name or "python3")
         self._manager._kernel_spec = _kernel_spec(request)
         self._manager.connection_file = os.path.join(request.scratch, "ports.json")
-        setattr(self._manager, CORE_ATTRIBUTE, core)
+        setattr(self._manager, MONITOR_ATTRIBUTE, monitor)
 
     def run(self) -> Run:
         self._progress.mkdir()

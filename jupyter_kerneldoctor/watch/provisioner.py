@@ -14,21 +14,23 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from ..containment import contained
 from ..diagnosis.parsing.credentials import credentials_in_environment
-from ..monitor import events
-from ..monitor.batch import start_batch_core
-from ..monitor.core import Core
-from ..monitor.events import Event, Sees
-from ..monitor.interrupter import interrupter
+from ..monitor.batch import start_batch_monitor
+from ..monitor.kernel_monitor import KernelMonitor
 from ..monitor.local_sources import LocalSources
-from ..monitor.snapshot import Launch
+from ..monitor.sources import iopub  # noqa: F401  (loaded now, and not on Jupyter's loop later)
+from ..monitor.sources.install import InstallSource
+from ..monitor.state import events
+from ..monitor.state.events import Event, Sees
+from ..monitor.state.snapshot import Launch
 from ..monitor.watcher import KernelWatcher
 from ..standalone.inside.split import WATCHED_VARIABLE
-from ..system.installs.runtime import describe_launch
+from ..system.installs.runtime import runtime_of_launch
 from .batch_notebook import running_notebook
+from .interrupter import interrupter
 from .voila import keep_verdicts_in_voila
 
 # A server sets this attribute on its manager of all kernels, which is each provisioner's ancestor.
-CORE_ATTRIBUTE = "_kerneldoctor_core"
+MONITOR_ATTRIBUTE = "_kerneldoctor_monitor"
 _FAILED_LAUNCH_SECONDS = 1
 _BATCH_VERDICT_SECONDS = 20
 _STACK_SECONDS = 5  # for the complete verdict, which a batch runner waits for anyway
@@ -37,7 +39,7 @@ _CELL_MESSAGE_SECONDS = 1.5
 
 class KernelDoctorProvisioner(LocalProvisioner):
     _watcher: KernelWatcher | None = None
-    _own_core: Core | None = None  # where there is no server
+    _own_monitor: KernelMonitor | None = None  # where there is no server
     _hears_restarter = _was_asked_to_end = False
 
     async def pre_launch(self, **kwargs: Any) -> dict[str, Any]:
@@ -81,9 +83,9 @@ class KernelDoctorProvisioner(LocalProvisioner):
         """A client stops listening to a cell once it hears of the death."""
         status = await super().poll()
         if status is not None and self._watcher and not self._was_asked_to_end:
-            message, now = self._watcher.cell_message, time.monotonic()
-            deadline = (message.exited_at or now) + message.patience + _CELL_MESSAGE_SECONDS
-            await _until(message.was_heard.done, deadline - now)
+            message = self._watcher.cell_message
+            seconds = message.seconds_to_verdict() + _CELL_MESSAGE_SECONDS
+            await _until(message.was_heard.done, seconds)
         return status
 
     async def shutdown_requested(self, restart: bool = False) -> None:
@@ -111,23 +113,23 @@ class KernelDoctorProvisioner(LocalProvisioner):
         await super().cleanup(restart)
         if not restart:
             with contained("closing a kernel's watch"):
-                if core := self._servers_core:
-                    core.forget(self.kernel_id)
+                if monitor := self._servers_monitor:
+                    monitor.forget(self.kernel_id)
                 # Jupyter can keep a finished kernel's manager, and so this object, for long.
                 self._watcher = None
-                await self._close_own_core()
+                await self._close_own_monitor()
 
     @property
     def _manager(self) -> KernelManager | None:
         return self.parent if isinstance(self.parent, KernelManager) else None
 
     @property
-    def _servers_core(self) -> Core | None:
+    def _servers_monitor(self) -> KernelMonitor | None:
         ancestor = self.parent
-        while ancestor is not None and not hasattr(ancestor, CORE_ATTRIBUTE):
+        while ancestor is not None and not hasattr(ancestor, MONITOR_ATTRIBUTE):
             ancestor = ancestor.parent
-        core: Core | None = getattr(ancestor, CORE_ATTRIBUTE, None)
-        return core
+        monitor: KernelMonitor | None = getattr(ancestor, MONITOR_ATTRIBUTE, None)
+        return monitor
 
     @property
     def _is_running(self) -> bool:
@@ -151,46 +153,50 @@ class KernelDoctorProvisioner(LocalProvisioner):
 
     async def _look_if_timed_out(self) -> None:
         """A batch runner ends its kernel while it handles the error that made it give up."""
-        error, core, watcher = sys.exc_info()[1], self._own_core, self._watcher
+        error, monitor, watcher = sys.exc_info()[1], self._own_monitor, self._watcher
         has_timed_out = isinstance(error, TimeoutError) or "didn't respond in" in str(error)
-        if has_timed_out and core and core.is_open and watcher:
-            begun = core.services.owner.ask(watcher.hangs.on_timeout)
+        if has_timed_out and monitor and monitor.is_open and watcher:
+            begun = monitor.file_timeout(watcher)
             await _until(lambda: begun.done() and begun.result().done(), _BATCH_VERDICT_SECONDS)
 
     def _begin_life(
         self, argv: Sequence[str], options: Mapping[str, Any]
     ) -> tuple[LocalSources, Launch] | None:
         self._watcher = None
-        if (core := self._servers_core) is None:
-            if not (self._own_core and self._own_core.is_open):
-                self._own_core = start_batch_core(self.config)
-            core = self._own_core
-        if not core.is_open:
+        if (monitor := self._servers_monitor) is None:
+            if not (self._own_monitor and self._own_monitor.is_open):
+                self._own_monitor = start_batch_monitor(self.config)
+            monitor = self._own_monitor
+        if not monitor.is_open:
             return None
-        if core.services.settings.cell_message:
+        if monitor.settings.cell_message:
             keep_verdicts_in_voila()
         env = options.get("env") or os.environ
         cwd = os.path.abspath(options.get("cwd") or os.curdir)
-        runtime = describe_launch(argv, env, cwd, self.kernel_spec.language or None)
-        core.launch_variables.remember(self.kernel_id, env)
+        runtime = runtime_of_launch(env, cwd, self.kernel_spec.language or None)
+        monitor.launch_variables.remember(self.kernel_id, env)
         launch = Launch(
             self.kernel_id,
             getattr(self.parent, "kernel_name", None) or None,
             runtime,
             Sees.START | Sees.OUTPUT,
             notebook=running_notebook()
-            if core is self._own_core
-            else core.services.notebook_at(env.get("JPY_SESSION_NAME", "")),
+            if monitor is self._own_monitor
+            else monitor.notebook_at(env.get("JPY_SESSION_NAME", "")),
             memory_limit_variable=env.get("MEM_LIMIT"),
             # A guess, since argv may be any script. The probe does nothing where it is wrong.
             expects_probe=runtime.language == "python" or any("ipykernel" in each for each in argv),
-            may_hold=core.services.settings.hold_seconds > 0,
+            may_hold=monitor.settings.hold_seconds > 0,
             secrets=tuple(credentials_in_environment(env)),
         )
-        self._watcher = core.watch(launch, interrupter(self._manager) if self._manager else None)
-        if core is self._own_core and launch.notebook:
-            self._watcher.cell_message.patience = _STACK_SECONDS
-        return LocalSources(core.services, self._watcher), launch
+        self._watcher = monitor.watch(
+            launch,
+            interrupter(self._manager) if self._manager else None,
+            _STACK_SECONDS if monitor is self._own_monitor and launch.notebook else 0,
+        )
+        with contained("reading what a kernel runs"):
+            self._watcher.add_source(InstallSource(self._watcher.emit, runtime, argv, env))
+        return LocalSources(monitor, self._watcher), launch
 
     async def _on_failed_launch(self, error: Exception, program: str) -> None:
         with contained("explaining a failed launch"):
@@ -199,14 +205,14 @@ class KernelDoctorProvisioner(LocalProvisioner):
                 self._emit(events.GaveUp())
             if self._watcher:  # So that the answer is there when the client hears of the failure.
                 await _until(self._watcher.closed.done, _FAILED_LAUNCH_SECONDS)
-            await self._close_own_core()
+            await self._close_own_monitor()
 
-    async def _close_own_core(self) -> None:
-        core, self._own_core = self._own_core, None
-        if core and core.is_open:
-            core.close_after_last_kernel()
+    async def _close_own_monitor(self) -> None:
+        monitor, self._own_monitor = self._own_monitor, None
+        if monitor and monitor.is_open:
+            monitor.close_after_last_kernel()
             if not self._is_running:  # The runner may be about to exit.
-                await _until(core.closed.is_set, _BATCH_VERDICT_SECONDS)
+                await _until(monitor.closed.is_set, _BATCH_VERDICT_SECONDS)
 
 
 async def _until(condition: Callable[[], bool], seconds: float) -> None:

@@ -130,7 +130,7 @@ def test_a_batch_run(home):
 def test_a_failure_of_ours_does_not_quote_the_kernel(home, start_server):
     sabotage(
         home,
-        "from jupyter_kerneldoctor.monitor import flight_recorder as recorder\n"
+        "from jupyter_kerneldoctor.monitor.filing import flight_recorder as recorder\n"
         "recorder.flight_record = lambda snapshot, _: [int(run.source) for run in snapshot.runs]",
     )
     server = start_server()
@@ -161,7 +161,7 @@ def test_a_failure_of_ours_does_not_quote_the_kernel(home, start_server):
     ],
 )
 def test_output_is_masked_however_it_was_cut(pieces, expected):
-    from jupyter_kerneldoctor.monitor.evidence.secrets import OutputMasker
+    from jupyter_kerneldoctor.incidents.output_masking import OutputMasker
 
     masker = OutputMasker((), ["connect(password='typed-one')"])
     assert [text for _, text in masker.pieces(list(enumerate(pieces)))] == expected

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from jupyter_kerneldoctor.system.linux.waits import Process
+from jupyter_kerneldoctor.system.linux.waits import ProcessWaits
 from jupyter_kerneldoctor.system.live_native_stacks import read_native_stacks
 from tests.harness import wait_for
 from tests.monitor.living_helpers import (
@@ -165,7 +165,7 @@ print(ctypes.CDLL(None).epoll_wait(poller.fileno(), ctypes.create_string_buffer(
     with subprocess.Popen([sys.executable, "-c", source], **pipes) as child:
 
         def seen_in(call):
-            process = Process(child.pid)
+            process = ProcessWaits(child.pid)
             return process.waits[0].call == call and process
 
         earlier = wait_for(lambda: seen_in("sleep"))

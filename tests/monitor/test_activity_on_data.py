@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from jupyter_kerneldoctor.model import Activity, NativeFrame, PythonFrame, WorkerActivity
-from jupyter_kerneldoctor.monitor.activity.reading import Look
+from jupyter_kerneldoctor.monitor.activity.sampling import ActivitySample
 from jupyter_kerneldoctor.monitor.evidence.hangs import deadlock_kinds
 from jupyter_kerneldoctor.system.linux.thread_wording import doing
-from jupyter_kerneldoctor.system.linux.waits import Process, Wait
+from jupyter_kerneldoctor.system.linux.waits import ProcessWaits, Wait
 
 IN_NUMPY = [PythonFrame("/e/site-packages/numpy/linalg/_linalg.py", 9, "svd")]
 
@@ -27,11 +27,11 @@ IN_NUMPY = [PythonFrame("/e/site-packages/numpy/linalg/_linalg.py", 9, "svd")]
 )
 def test_a_thread_whose_call_is_not_shown(state, where, is_swapping, words):
     wait = Wait(0, 0, "python", state, where)
-    assert doing(Process(0), wait, IN_NUMPY, (), is_swapping).words == words
+    assert doing(ProcessWaits(0), wait, IN_NUMPY, (), is_swapping).words == words
 
 
 def test_with_only_a_python_stack():
-    assert doing(Process(0), None, IN_NUMPY, ()).words == "running in numpy"
+    assert doing(ProcessWaits(0), None, IN_NUMPY, ()).words == "running in numpy"
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,8 @@ def test_with_only_a_python_stack():
 )
 def test_the_library_that_a_fork_is_stuck_in(library, kind):
     worker = WorkerActivity(7, "", native_stack=(NativeFrame(None, library),))
-    family = SimpleNamespace(self_locked_forks=lambda: [Process(7)])
-    look = Look(Activity("busy", 60, "", workers=(worker,)), family, (), False, False, True)
+    family = SimpleNamespace(self_locked_forks=lambda: [ProcessWaits(7)])
+    look = ActivitySample(
+        Activity("busy", 60, "", workers=(worker,)), family, (), False, False, True
+    )
     assert next(deadlock_kinds(look, lost_worker=False)) == kind

@@ -91,15 +91,15 @@ def test_a_temporary_folder_too_long_for_a_socket(home, start_server):
 @pytest.mark.parametrize(
     "victim",
     [
-        "monitor.sources.output:Tail.add",
-        "monitor.sources.pipes:Pump._relay",
+        "monitor.state.output:Tail.add",
+        "monitor.sources.pipes:PipeReader._relay",
         "system.memory.usage:measure",
         "monitor.sources.probe_messages:ProbeMessages._event",
         "monitor.sources.probe:ProbeSource._read_events",
-        "monitor.sources.probe:ProbeSource._meet",
+        "monitor.sources.probe:ProbeSource._read_hello",
         "monitor.local_sources:LocalSources.prepare",
-        "monitor.state:KernelState.apply",
-        "monitor.flight_recorder:flight_record",
+        "monitor.state.kernel_state:KernelState.apply",
+        "monitor.filing.flight_recorder:flight_record",
     ],
 )
 def test_an_exception_of_ours_is_logged_once(home, start_server, victim):
@@ -115,30 +115,30 @@ def test_an_exception_of_ours_is_logged_once(home, start_server, victim):
     assert len(failures) == len(set(failures)) and "sabotage" not in server.log()
 
 
-FAIL_ON_THE_OWNERS_THREAD = """
-from jupyter_kerneldoctor.monitor.owner import Owner
+FAIL_ON_THE_LOOP = """
+from jupyter_kerneldoctor.monitor.concurrency.loop import MonitorLoop
 from jupyter_kerneldoctor.monitor.sources.probe_messages import attached
-owner = Owner()
+loop = MonitorLoop()
 for _ in range(2):
-    owner.post(int, "hunter" + "2")
-    owner.post(attached, {})
-    owner.post({}.pop, "hunter" + "2")
+    loop.post(int, "hunter" + "2")
+    loop.post(attached, {})
+    loop.post({}.pop, "hunter" + "2")
 def fail(number): raise type(f"Error{number}", (Exception,), {})
 for number in range(200):
-    owner.post(fail, number)
-owner.post(owner.stop)
-owner.run()"""
+    loop.post(fail, number)
+loop.post(loop.stop)
+loop.run()"""
 
 
 def test_each_distinct_failure_is_logged_without_its_message_up_to_a_bound():
-    command = [sys.executable, "-c", FAIL_ON_THE_OWNERS_THREAD]
+    command = [sys.executable, "-c", FAIL_ON_THE_LOOP]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     failures = re.findall(rf"{OWN_FAILURE} while following a kernel;.*\. (\w+) at (\S+):", log)
     assert failures[:4] == [
-        ("ValueError", "kernels/owner.py"),
-        ("KeyError", "sources/probe_messages.py"),
-        ("KeyError", "kernels/owner.py"),
-        ("Error0", "kernels/owner.py"),
+        ("ValueError", "monitor/concurrency/loop.py"),
+        ("KeyError", "monitor/sources/probe_messages.py"),
+        ("KeyError", "monitor/concurrency/loop.py"),
+        ("Error0", "monitor/concurrency/loop.py"),
     ]
     assert len(failures) == 100 and log.endswith("logs no more.\n") and "hunter2" not in log
 
@@ -159,7 +159,9 @@ def test_a_failure_of_the_probe_is_logged_without_the_users_text(start_server):
 
 def test_a_failure_to_diagnose_still_lets_a_held_kernel_die(home, start_server):
     sabotage(
-        home, "from jupyter_kerneldoctor.monitor.sources import hold\nhold.inspect_maps = broken"
+        home,
+        "from jupyter_kerneldoctor.monitor.sources import held_crash\n"
+        "held_crash.inspect_maps = broken",
     )
     server = start_server()
     server.failure_expected = True

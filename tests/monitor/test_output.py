@@ -2,8 +2,8 @@
 
 import pytest
 
-from jupyter_kerneldoctor.monitor.sources.output import KEPT_BYTES, CapturedStream
 from jupyter_kerneldoctor.monitor.sources.pipes import Trickle
+from jupyter_kerneldoctor.monitor.state.output import KEPT_BYTES, CapturedStream
 from tests.harness import SEGFAULT, wait_for
 
 

@@ -62,7 +62,8 @@ def test_a_file_that_python_cannot_read_is_left_alone(home, config):
 
 
 @pytest.mark.parametrize(
-    "damage", ["uninstalled", "python", "core.py", "inside/stand_in.py", "probe/attach.py"]
+    "damage",
+    ["uninstalled", "python", "kernel_monitor.py", "inside/stand_in.py", "probe/attach.py"],
 )
 def test_a_kernel_starts_whatever_has_become_of_us(home, config, launch, damage):
     home.cli("enable", check=True)

@@ -8,7 +8,10 @@ from pathlib import Path
 
 import psutil
 
+from ...model import SCHEMA
 from ...system.linux.procfs import read_stat, read_text
+from ...system.memory.oom import Counter
+from ..draft import IncidentDraft
 from .files import data_folder
 
 HEARTBEAT_SECONDS = 30
@@ -28,12 +31,12 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Process:
+class ProcessIdentity:
     pid: int
     started: str  # tells it from a later process with the same pid
 
     @classmethod
-    def find(cls, pid: int | None) -> "Process | None":
+    def find(cls, pid: int | None) -> "ProcessIdentity | None":
         try:
             process = psutil.Process(pid) if pid else None
             if process is None or process.status() == psutil.STATUS_ZOMBIE:
@@ -45,7 +48,17 @@ class Process:
             return None
 
     def is_running(self) -> bool:
-        return Process.find(self.pid) == self
+        return ProcessIdentity.find(self.pid) == self
+
+
+@dataclass(frozen=True)
+class FlightRecord:
+    place: Place
+    processes: tuple[ProcessIdentity, ...]
+    started: float
+    oom_counter: Counter | None
+    case: IncidentDraft
+    schema: int = SCHEMA
 
 
 @functools.cache
@@ -58,7 +71,7 @@ def this_place() -> Place:
     return Place(socket.gethostname(), boot, namespace)
 
 
-def is_lost(place: Place, processes: tuple[Process, ...], silent_seconds: float) -> bool:
+def is_lost(place: Place, processes: tuple[ProcessIdentity, ...], silent_seconds: float) -> bool:
     """Whether a record's server and kernel are both gone."""
     here = this_place()
     if place == here:

@@ -4,21 +4,21 @@ import time
 
 from ...system.linux.waits import Wait, read_wait
 from ...system.process_family import Family, is_background
-from ..snapshot import Snapshot
-from .reading import Questions
-from .summary import waits_for_workers
-from .threads import by_system_id, cell_thread, keeps_house
+from ..state.snapshot import Snapshot
+from .sampling import StackRequests
+from .sentence import waits_for_workers
+from .thread_roles import by_system_id, cell_thread, is_jupyter_thread
 
 _ANSWER_SECONDS = 0.3
 
 
-class DeadlockWatch:
+class DeadlockChecker:
     """Of one run of a cell. For one thread at a time."""
 
-    def __init__(self, snapshot: Snapshot, pid: int, ask: Questions) -> None:
+    def __init__(self, snapshot: Snapshot, pid: int, ask: StackRequests) -> None:
         self._snapshot, self._pid, self._ask = snapshot, pid, ask
         self._thread: int | None = None
-        self._keeps_house: dict[int, bool] = {}
+        self._is_jupyter_thread: dict[int, bool] = {}
         self._blockage: frozenset[Wait] = frozenset()
         self._since = 0.0
 
@@ -43,19 +43,19 @@ class DeadlockWatch:
     def _is_deadlocked(self, family: Family) -> bool:
         unknown = []
         for wait in family.open_waits():
-            if wait.pid != self._pid or self._keeps_house.get(wait.thread) is False:
+            if wait.pid != self._pid or self._is_jupyter_thread.get(wait.thread) is False:
                 return False
-            unknown += [] if wait.thread in self._keeps_house else [wait.thread]
+            unknown += [] if wait.thread in self._is_jupyter_thread else [wait.thread]
         if unknown:
             told = by_system_id(self._ask.threads(_ANSWER_SECONDS) or (), family.kernel)
             living = {wait.thread for wait in family.kernel.waits if not is_background(wait)}
-            self._keeps_house = {
-                id: keeps_house(
+            self._is_jupyter_thread = {
+                id: is_jupyter_thread(
                     self._snapshot, self._pid, id, told[id].frames if id in told else ()
                 )
                 for id in living
             }
-        return all(self._keeps_house.get(thread) for thread in unknown)
+        return all(self._is_jupyter_thread.get(thread) for thread in unknown)
 
     def _awaits_workers(self, family: Family) -> bool:
         told = by_system_id(self._ask.threads(_ANSWER_SECONDS) or (), family.kernel)

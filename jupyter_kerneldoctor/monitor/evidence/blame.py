@@ -8,11 +8,9 @@ from ...model import Origin, PythonFrame
 from ...system.linux.threads import Thread
 from ...system.native_frames import library_frames
 from ...system.unwinding import NativeStacks
-from ..cells import Run
-from ..snapshot import Snapshot
-from .cell_frames import innermost_cell, is_jupyters, line_in
-
-_CLOCK_TICK_SECONDS = 0.011
+from ..state.cell_frames import innermost_cell, is_jupyters, line_in
+from ..state.cell_log import Run, was_born_in
+from ..state.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -91,13 +89,6 @@ def _works_for(
     inside_cell = next((at for at in range(len(cell_stack)) if line_in(run, [cell_stack[at]])), 0)
     import_path = snapshot.runtime.import_path
     return bool(_packages(frames, import_path) & _packages(cell_stack[:inside_cell], import_path))
-
-
-def was_born_in(run: Run, thread: Thread) -> bool:
-    """Ids can wrap round, so they decide only what the coarse clock cannot."""
-    if abs(thread.born - run.start) > _CLOCK_TICK_SECONDS:
-        return thread.born > run.start
-    return thread.id > run.newest_thread
 
 
 def _packages(frames: Sequence[PythonFrame], import_path: Sequence[str]) -> set[str]:

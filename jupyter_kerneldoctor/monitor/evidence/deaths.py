@@ -6,18 +6,19 @@ from dataclasses import replace
 from ...diagnosis.parsing.dumps import DUMPED_SIGNALS, FATAL, last_dump
 from ...diagnosis.parsing.exit_status import exit_of
 from ...incidents.draft import IncidentDraft
+from ...incidents.output_masking import OutputMasker
 from ...model import Exit, Finding, PythonFrame
 from ...system.inspection import Inspection
 from ...system.installs.shadowing import find_shadowing
 from ...system.macos.crash_reports import Death
 from ...system.native_frames import find_culprit
 from ...system.unwinding import NativeStacks
-from ..events import Ending, Exited, Held, LaunchFailed, Sees
-from ..snapshot import Snapshot
+from ..state.events import Ending, Exited, Held, LaunchFailed, Sees
+from ..state.snapshot import Snapshot
 from .blame import Blame, blame_crash, blame_running
-from .draft import draft_of
+from .common import draft_of
 from .memory import judge_kill
-from .secrets import OutputMasker
+from .secrets import masker_for
 
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 _REPORTED_BY_MACOS = (*DUMPED_SIGNALS, "SIGTRAP", "SIGKILL")
@@ -31,7 +32,7 @@ def draft_death(snapshot: Snapshot, ending: Ending, native: NativeStacks | None)
     stacks = native or NativeStacks()
     draft = draft_of(snapshot, _blame(snapshot, ending, status, stacks)).with_evidence(exit=status)
     if isinstance(ending, LaunchFailed):
-        return draft.with_findings(_failed_launch(ending, OutputMasker.for_kernel(snapshot)))
+        return draft.with_findings(_failed_launch(ending, masker_for(snapshot)))
     draft = _with_what_was_seen(draft, snapshot)
     inspection = inspection_in(snapshot, ending)
     if inspection and inspection.signal != "SIGKILL":

@@ -8,18 +8,18 @@ from ...incidents.draft import IncidentDraft
 from ...model import Activity, Finding, ThreadActivity
 from ...system.linux.thread_wording import is_compiled
 from ...system.native_frames import find_culprit
-from ..activity.reading import Look
-from ..activity.summary import waits_for_workers, what_cell_does
-from ..snapshot import Snapshot
+from ..activity.sampling import ActivitySample
+from ..activity.sentence import waits_for_workers, what_cell_does
+from ..state.snapshot import Snapshot
 from .blame import Blame
-from .draft import draft_of
+from .common import draft_of
 
 _THREADS_KEPT, _FRAMES_KEPT = 12, 30
 _FORK_UNSAFE = {"fork-openmp": r"/lib(?:gomp|i?omp5?)\b[^/]*$", "fork-cuda": r"/libcuda\b[^/]*$"}
 
 
 def draft_hang(
-    snapshot: Snapshot, look: Look, trigger: Finding, lost_worker: bool
+    snapshot: Snapshot, look: ActivitySample, trigger: Finding, lost_worker: bool
 ) -> IncidentDraft:
     activity, own = look.activity, look.activity.threads[0]
     draft = draft_of(snapshot, Blame(snapshot.current, look.cell_stack))
@@ -34,7 +34,7 @@ def draft_hang(
     return replace(draft.with_findings(*findings or [trigger]), native_stack_note=activity.note)
 
 
-def _why_ignored(look: Look) -> dict[str, str]:
+def _why_ignored(look: ActivitySample) -> dict[str, str]:
     own = look.activity.threads[0]
     details = {"program": what_cell_does(look.activity)}
     if look.holds_gil or is_compiled(own.native_stack):
@@ -44,7 +44,7 @@ def _why_ignored(look: Look) -> dict[str, str]:
     return details | {"error": "caught" if is_known and not is_waiting else "waiting"}
 
 
-def deadlock_kinds(look: Look, lost_worker: bool) -> Iterator[str]:
+def deadlock_kinds(look: ActivitySample, lost_worker: bool) -> Iterator[str]:
     """The most particular first."""
     activity = look.activity
     users = [each for each in activity.threads if each.role != "background"]

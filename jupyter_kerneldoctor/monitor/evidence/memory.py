@@ -4,12 +4,12 @@ import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...model import CellMemory, Exit, Finding, Growth, Memory, Sample
+from ...model import CellMemory, Exit, Finding, Growth, Memory
 from ...system.memory import oom
 from ...system.memory.growth import growth_in_cell, growth_on_each_run
 from ...system.memory.track import MemoryRecord
-from ..cells import Run
-from ..snapshot import Snapshot
+from ..state.cell_log import Run
+from ..state.snapshot import Snapshot
 
 _CELLS_ON_TIMELINE = 50
 _MOST_NEIGHBOURS = 10
@@ -83,21 +83,7 @@ def judge_kill(snapshot: Snapshot, ending: Exit, memory: Memory) -> tuple[Memory
         finding = finding if killed and not stale else None
     elif finding and not killed and not oom.named_in_log(pid, kills):
         finding = replace(finding, kind="oom-likely")  # A counter does not say who was killed.
-    return with_logged_size(memory, pid, snapshot.time, kills), finding
-
-
-def with_logged_size(
-    memory: Memory, pid: int | None, time: float, kills: Sequence[oom.LoggedKill]
-) -> Memory:
-    """The system log has the size at the kill, which the last sample can only approach."""
-    size = max((kill.size for kill in kills if kill.pid == pid), default=0)
-    if not memory.timeline or size <= memory.timeline[-1].used:
-        return memory
-    growth = memory.growth
-    if growth and growth.pattern != "each-run":
-        growth = replace(growth, amount=growth.amount + size - memory.timeline[-1].used)
-    timeline = (*memory.timeline, Sample(time, size))
-    return replace(memory, peak=max(memory.peak or 0, size), timeline=timeline, growth=growth)
+    return oom.with_logged_size(memory, pid, snapshot.time, kills), finding
 
 
 def _cell_memory(run: Run, snapshot: Snapshot) -> CellMemory:

@@ -3,11 +3,11 @@
 from ... import units
 from ...incidents.draft import IncidentDraft
 from ...model import Finding, FindingKind, Growth
-from ..cells import Run
-from ..snapshot import Snapshot
+from ..state.cell_log import Run
+from ..state.snapshot import Snapshot
 from .blame import Blame, blame_running
-from .draft import draft_of
-from .secrets import OutputMasker
+from .common import draft_of
+from .secrets import masker_for
 
 
 def draft_memory_alarm(snapshot: Snapshot, kind: FindingKind, rate: float) -> IncidentDraft:
@@ -25,6 +25,6 @@ def draft_leak(snapshot: Snapshot, run: Run, leak: Growth) -> IncidentDraft:
 
 
 def draft_error(snapshot: Snapshot, run: Run, exception: str) -> IncidentDraft:
-    masker = OutputMasker.for_kernel(snapshot)
+    masker = masker_for(snapshot)
     draft = draft_of(snapshot, Blame(run), masker=masker)
     return draft.with_evidence(exception=masker.text(exception))

@@ -10,14 +10,14 @@ from ...incidents.draft import IncidentDraft
 from ...model import Cell, Finding, Memory, PythonFrame, Worker, WorkerDeath
 from ...system.memory import oom
 from ...system.native_frames import find_culprit
-from ..cells import Run
-from ..events import WorkerEnded
-from ..snapshot import Snapshot
+from ..state.cell_frames import innermost_cell, line_in, users_frames, with_cell_names
+from ..state.cell_log import Run
+from ..state.events import WorkerEnded
+from ..state.snapshot import Snapshot
 from .blame import Blame
-from .cell_frames import innermost_cell, line_in, users_frames, with_cell_names
-from .draft import draft_of
-from .memory import memory_of, with_logged_size
-from .secrets import OutputMasker
+from .common import draft_of
+from .memory import memory_of
+from .secrets import masker_for
 
 CRASHES = DUMPED_SIGNALS | {"SIGTRAP", "SIGSYS", "SIGXCPU", "SIGXFSZ"}
 _WAITS_FOR_EVERY_WORKER = ("Pool", "ProcessPoolExecutor", "joblib", "DataLoader")
@@ -40,7 +40,7 @@ def draft_worker_death(
 ) -> IncidentDraft | None:
     """None for a kill that somebody may well have meant."""
     blame = Blame(run, waiting_stack=ended.cell_stack or (dump.frames if dump else ()))
-    masker = OutputMasker.for_kernel(snapshot, ended.command)
+    masker = masker_for(snapshot, ended.command)
     draft = draft_of(snapshot, blame, masker=masker)
     memory, finding = draft.evidence.memory, None
     if ended.exit.signal == "SIGKILL":
@@ -98,7 +98,7 @@ def _judge_kill(
     kills = oom.logged_kills(since)
     is_own_status = ended.seen_as in ("status", "zombie")
     if finding := oom.named_in_log(ended.pid, kills):
-        return with_logged_size(memory, ended.pid, snapshot.time, kills), finding
+        return oom.with_logged_size(memory, ended.pid, snapshot.time, kills), finding
     # Behind a shell, the process that the log names is another.
     finding = oom.judge(None, [] if ended.seen_as == "shell" else kills, rise, 0, memory)
     if finding and not is_own_status:

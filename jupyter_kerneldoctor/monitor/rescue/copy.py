@@ -13,7 +13,7 @@ from ...containment import start_thread
 from ...incidents import rescue_reasons
 from ...model import Variable
 from ...serial import Json
-from ..sources.pipes import poll
+from ...system.descriptors import poll
 
 AskProbe = Callable[[bytes, Sequence[int]], bool]  # from any thread; false if there is no probe
 _LISTING_SECONDS = 20
@@ -54,7 +54,7 @@ class Copy:
         return False
 
     def listed(self) -> "Copy":
-        """Waits to hear what it holds. The kernel need not be there for this."""
+        """Waits to on_event what it holds. The kernel need not be there for this."""
         self._their_lifeline.close()
         data, deadline = bytearray(), time.monotonic() + _LISTING_SECONDS
         with contextlib.suppress(OSError):

@@ -1,19 +1,18 @@
-"""Brings a dying kernel's copy and its incident together, on the owner's thread."""
+"""Brings a dying kernel's copy and its incident together, on the loop's thread."""
 
 from concurrent.futures import Future
 
 from ...containment import contained
 from ...incidents import rescue_reasons
 from ...model import Rescue
-from ..services import Services
-from ..snapshot import Snapshot
+from ..state.snapshot import Snapshot
 from .copy import Copy, NoCopy
-from .keeper import Kept
+from .keeper import CopyKeeper, Kept
 
 
 class RescueInProgress:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, keeper: CopyKeeper) -> None:
+        self._keeper = keeper
         self._outcome: Copy | str | None = None
         self._death: tuple[Snapshot, str] | None = None
         self._stored: Future[None] = Future()
@@ -47,7 +46,7 @@ class RescueInProgress:
                 storing = self._keep(self._outcome, snapshot, incident_id)
                 self._outcome = None
             except NoCopy as reason:
-                storing = self._services.copies.store(incident_id, Rescue("none", str(reason)))
+                storing = self._keeper.store(incident_id, Rescue("none", str(reason)))
         self.close()
         if storing:
             storing.add_done_callback(lambda _: self._stored.set_result(None))
@@ -57,9 +56,9 @@ class RescueInProgress:
     def _keep(self, outcome: Copy | str, snapshot: Snapshot, incident_id: str) -> "Future[object]":
         if isinstance(outcome, str):
             raise NoCopy(outcome)
-        if not (outcome.has_data or self._services.copies.of(snapshot.kernel.id)):
+        if not (outcome.has_data or self._keeper.of(snapshot.kernel.id)):
             raise NoCopy(rescue_reasons.NO_VARIABLES)
         kept = Kept(
             outcome, snapshot.kernel.id, snapshot.launch.life_id, snapshot.runs, incident_id
         )
-        return self._services.copies.keep(kept)
+        return self._keeper.keep(kept)

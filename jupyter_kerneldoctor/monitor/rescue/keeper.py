@@ -1,10 +1,12 @@
-"""Owns the copies, at most one for each kernel, and decides how long each may stay. The owner
+"""Owns the copies, at most one for each kernel, and decides how long each may stay. The loop
 runs it."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ...config import KernelDoctor
 from ...incidents import rescue_reasons
@@ -14,16 +16,25 @@ from ...model import Rescue
 from ...serial import Json, to_json
 from ...system.memory.alarm import seconds_to_limit
 from ...system.memory.track import MemoryTrack
-from ..cells import Run
-from ..owner import Owner
-from ..thread_pool import Workers
-from .copy import Copy, NoCopy
+from ..concurrency.loop import MonitorLoop
+from ..concurrency.thread_pool import ThreadPool
+from ..state.cell_log import Run
+from ..state.kernel_state import KernelState
+from .copier import Copier
+from .copy import AskProbe, Copy, NoCopy
 
 MOST_LISTED = 1000
 # A full host is normal, and its OOM killer takes a copy first. A cgroup's may take everything.
 _PRESSING = {"cgroup-v2": 0.8, "cgroup-v1": 0.8, "MEM_LIMIT": 0.8, "host": 0.95}
 _SOON_FROM, _SOON_SECONDS = 0.5, 0.5
 _MUCH_MORE, _WORTH_KEEPING_BYTES = 10, 8 << 20
+
+
+class Life(NamedTuple):
+    """A rescue needs these two things of a kernel process."""
+
+    state: KernelState
+    ask_probe: AskProbe
 
 
 @dataclass(eq=False)
@@ -33,7 +44,7 @@ class Kept:
     life_id: str
     runs: tuple[Run, ...]
     incident_id: str | None = None  # None for a restart
-    # A restore's worker sets these three, and has the copy to itself meanwhile.
+    # The thread of a restore sets these three, and has the copy to itself meanwhile.
     progress: tuple[int, str | None] | None = None  # how many were begun, and the latest
     interrupted: list[str] = field(default_factory=list)
     restored_at: str | None = None
@@ -50,23 +61,34 @@ class Kept:
 
 class CopyKeeper:
     def __init__(
-        self, settings: KernelDoctor, owner: Owner, incidents: IncidentManager, writing: Workers
+        self,
+        settings: KernelDoctor,
+        loop: MonitorLoop,
+        incidents: IncidentManager,
+        writing: ThreadPool,
+        wants_copies: bool,
     ) -> None:
         """`writing` has one thread, so that the states of a rescue are stored in order."""
-        self._settings, self._owner, self._incidents = settings, owner, incidents
+        self._settings, self._loop, self._incidents = settings, loop, incidents
         self._writing = writing
         self._kept: dict[str, Kept] = {}
-        self.wants_copies = False  # A server says so.
+        self._wants_copies = wants_copies
 
     @property
     def refusal(self) -> str | None:
         if not self._settings.rescue:
             return rescue_reasons.TURNED_OFF
-        return None if self.wants_copies else rescue_reasons.IN_BATCH
+        return None if self._wants_copies else rescue_reasons.IN_BATCH
 
     @property
     def memory(self) -> int:
         return sum(kept.copy.memory for kept in self._kept.values())
+
+    def copier(self, state: KernelState, ask: AskProbe) -> Copier | None:
+        if not (sys.platform == "linux" and state.has_probe and state.pid):
+            return None
+        fraction, limit = self._settings.rescue_memory_fraction, state.launch.memory_limit_variable
+        return Copier(state.pid, ask, fraction, limit, self.refusal)
 
     def of(self, kernel_id: str) -> Kept | None:
         return self._kept.get(kernel_id)
@@ -151,25 +173,25 @@ class CopyKeeper:
 
     def _watch_link(self, kept: Kept) -> None:
         """A copy says no more after its listing, so this is its end."""
-        self._owner.when_readable(
+        self._loop.when_readable(
             kept.copy.link.fileno(), lambda: self.drop(kept.kernel_id, rescue_reasons.KILLED)
         )
 
     def _drop_later(self, kept: Kept, seconds: float, reason: Callable[[float], str]) -> None:
         def drop() -> None:
             if kept.progress:
-                kept.timers.append(self._owner.later(1, drop))
+                kept.timers.append(self._loop.later(1, drop))
             else:
                 self.drop(kept.kernel_id, reason(seconds))
 
-        kept.timers.append(self._owner.later(seconds, drop))
+        kept.timers.append(self._loop.later(seconds, drop))
 
     def _let_go(self, kept: Kept, rescue: Rescue) -> "Future[object]":
         del self._kept[kept.kernel_id]
         for timer in kept.timers:
             timer.cancel()
         kept.timers.clear()
-        self._owner.ignore(kept.copy.link.fileno())
+        self._loop.ignore(kept.copy.link.fileno())
         kept.copy.end()
         return self.store(kept.incident_id, rescue)
 

@@ -10,7 +10,7 @@ from ...diagnosis.parsing.magics import plain_python
 from ...diagnosis.parsing.names import ANY, Names, read_names, words_in
 from ...diagnosis.parsing.statements import statements
 from ...model import Cell, SourceCell
-from ..cells import Run
+from ..state.cell_log import Run
 
 _MOST_NAMES, _LONGEST_TEXT = 10, 200
 _FILE = "kerneldoctor-cell"

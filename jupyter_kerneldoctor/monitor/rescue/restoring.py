@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+import zmq
 from jupyter_client.manager import KernelManager
 
 from ...containment import contained
@@ -16,12 +18,11 @@ from ...incidents import rescue_reasons
 from ...model import Cell, Skipped, SourceCell
 from ...probe.channel import ASK_TO_RESTORE, RESTORE_MESSAGE
 from ...serial import Json
-from ..services import Services
-from ..sources.shell import shell_message
-from ..watcher import KernelWatcher
+from ..concurrency.loop import MonitorLoop
 from .copy import NoCopy
-from .keeper import Kept
+from .keeper import Kept, Life
 from .origins import Origins
+from .shell_message import shell_message
 
 _KERNEL_SECONDS = 60
 _QUEUE_SECONDS = 30
@@ -41,13 +42,16 @@ class Restored:
 class Restoration:
     def __init__(
         self,
-        services: Services,
+        loop: MonitorLoop,
+        context: "zmq.Context[Any]",
+        with_source: bool,
         kept: Kept,
         manager: KernelManager,
-        latest_life: Callable[[], KernelWatcher | None],
+        latest_life: Callable[[], Life | None],
     ) -> None:
-        """`latest_life` is for the owner's thread."""
-        self._services, self._kept, self._manager = services, kept, manager
+        """`latest_life` is for the loop's thread."""
+        self._loop, self._context, self._with_source = loop, context, with_source
+        self._kept, self._manager = kept, manager
         self._latest_life = latest_life
         self._spent_lives = {kept.life_id}
         self._fatal: list[str] = []
@@ -59,15 +63,15 @@ class Restoration:
             if report := self._follow(kernel):
                 return self._outcome(report)
             name = self._kept.progress and self._kept.progress[1]
-            was_asked = self._services.owner.ask(lambda k=kernel: k.state.asked_to_end)  # type: ignore[misc]
+            was_asked = self._loop.ask(lambda k=kernel: k.state.asked_to_end)  # type: ignore[misc]
             if was_asked.result(_KERNEL_SECONDS) or not name or len(self._fatal) == _MOST_FATAL:
                 raise NoCopy(self._kept.dropped_for or rescue_reasons.STOPPED)
             self._fatal.append(name)
 
-    def _await_kernel(self) -> KernelWatcher:
-        def ready() -> KernelWatcher | None:
+    def _await_kernel(self) -> Life:
+        def ready() -> Life | None:
             kernel = self._latest_life()
-            if kernel is None or kernel.death.has_begun or kernel.state.asked_to_end:
+            if kernel is None or kernel.state.is_dying or kernel.state.asked_to_end:
                 return None
             state = kernel.state
             if state.launch.life_id == self._kept.life_id:
@@ -77,12 +81,12 @@ class Restoration:
 
         deadline = time.monotonic() + _KERNEL_SECONDS
         while not self._kept.dropped_for and time.monotonic() < deadline:
-            if kernel := self._services.owner.ask(ready).result(_KERNEL_SECONDS):
+            if kernel := self._loop.ask(ready).result(_KERNEL_SECONDS):
                 return kernel
             time.sleep(_LOOK_SECONDS)
         raise NoCopy(self._kept.dropped_for or rescue_reasons.NO_KERNEL)
 
-    def _follow(self, kernel: KernelWatcher) -> Json | None:
+    def _follow(self, kernel: Life) -> Json | None:
         """The last report, or None if the kernel ended first."""
         self._kept.progress = (0, None)
         begun: set[str] = set()
@@ -93,18 +97,18 @@ class Restoration:
             self._kept.progress = (len(begun), report["name"])
         return None
 
-    def _reports(self, kernel: KernelWatcher) -> Iterator[Json]:
+    def _reports(self, kernel: Life) -> Iterator[Json]:
         ours, theirs = socket.socketpair()
         with ours, ours.makefile("rb") as lines:
             with theirs:
-                self._services.owner.ask(lambda: self._introduce(kernel, theirs)).result()
+                self._loop.ask(lambda: self._introduce(kernel, theirs)).result()
             spec = find_spec("cloudpickle")
             assert spec and spec.origin
             folder = str(Path(spec.origin).parent)
             request = {"cloudpickle": folder, "fatal": self._fatal, "last": self._kept.interrupted}
             ours.settimeout(_QUEUE_SECONDS)
             try:
-                with shell_message(self._services, self._manager, RESTORE_MESSAGE, request):
+                with shell_message(self._context, self._manager, RESTORE_MESSAGE, request):
                     lines.readline(_LONGEST_REPORT)
                 ours.settimeout(None)
                 while (line := lines.readline(_LONGEST_REPORT)).endswith(b"\n"):
@@ -114,8 +118,8 @@ class Restoration:
             except ConnectionError:
                 return
 
-    def _introduce(self, kernel: KernelWatcher, reports: socket.socket) -> None:
-        """On the owner's thread, which alone may close the copy's link."""
+    def _introduce(self, kernel: Life, reports: socket.socket) -> None:
+        """On the loop's thread, which alone may close the copy's link."""
         if self._kept.dropped_for:
             raise NoCopy(self._kept.dropped_for)
         kernel.ask_probe(ASK_TO_RESTORE, [reports.fileno(), self._kept.copy.link.fileno()])
@@ -139,6 +143,6 @@ class Restoration:
     def _origins_of(self, names: list[str]) -> tuple[dict[str, Cell | None], list[SourceCell]]:
         with contained("finding the cells behind missing variables"):
             origins = Origins(self._kept.runs if names else ())
-            cells = origins.cells(names, self._services.settings.store_source)
+            cells = origins.cells(names, self._with_source)
             return {name: origins.maker(name) for name in names}, cells
         return {}, []

@@ -13,7 +13,7 @@ from ...system.linux.procfs import read_stat, read_text
 from ...system.linux.threads import id_inside
 from ...system.memory.oom import has_ended
 from ...system.memory.track import Reading
-from ..events import WorkerEnded
+from ..state.events import WorkerEnded
 
 _MOST_DUMPS = 512
 _POOLS = {"pt_data_worker": "DataLoader"}  # by the name that its workers give themselves

@@ -11,11 +11,11 @@ from jupyter_client.connect import KernelConnectionInfo
 
 from ...containment import contained
 from ...serial import Json
-from .. import events
-from ..cells import Request, Run
-from ..events import Emit, Event
-from ..services import Services
-from .source import Source
+from ..concurrency.loop import MonitorLoop
+from ..state import events
+from ..state.cell_log import Request, Run
+from ..state.events import Emit, Event
+from .base import Source
 
 _LONGEST_TEXT = 64_000
 _MESSAGES_A_TURN = 100
@@ -24,14 +24,16 @@ _LAST_MILLISECONDS = 10
 
 
 class IopubSource(Source):
-    def __init__(self, services: Services, emit: Emit, connection: Json) -> None:
-        self._owner, self._emit = services.owner, emit
-        self._client = BlockingKernelClient(context=services.zmq_context)
+    def __init__(
+        self, loop: MonitorLoop, context: "zmq.Context[Any]", emit: Emit, connection: Json
+    ) -> None:
+        self._loop, self._emit = loop, emit
+        self._client = BlockingKernelClient(context=context)
         self._client.load_connection_info(cast(KernelConnectionInfo, connection))
         self._client.session.digest_history_size = 0
-        self._lock = threading.Lock()  # `catch_up` comes from a worker.
+        self._lock = threading.Lock()  # `catch_up` comes from a thread pool.
         self._socket: zmq.Socket[Any] | None = None
-        self._greeting: zmq.Socket[Any] | None = None
+        self._shell: zmq.Socket[Any] | None = None
         self._request: str | None = None
         self._error = ""
         self._is_ready = False
@@ -41,10 +43,10 @@ class IopubSource(Source):
             self._socket = self._client.connect_iopub()
         except zmq.ZMQError:
             return  # Jupyter cannot use that address either, and says so.
-        self._owner.when_readable(self._socket.fileno(), self._take_turn)
+        self._loop.when_readable(self._socket.fileno(), self._take_turn)
         self._take_turn()
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if isinstance(event, events.ProbeAttached):
             self.close()
         elif isinstance(event, events.ProbeLost) and self._socket is None:
@@ -53,25 +55,25 @@ class IopubSource(Source):
     def catch_up(self) -> None:
         self._read(_LAST_MESSAGES, _LAST_MILLISECONDS)
 
-    def greet(self) -> None:
-        if self._socket and not self._greeting:
-            self._greeting = self._client.connect_shell()
-            self._client.session.send(self._greeting, "kernel_info_request", {})
+    def request_kernel_info(self) -> None:
+        if self._socket and not self._shell:
+            self._shell = self._client.connect_shell()
+            self._client.session.send(self._shell, "kernel_info_request", {})
 
     def close(self) -> None:
-        if self._greeting:
-            self._greeting.close()
-            self._greeting = None
+        if self._shell:
+            self._shell.close()
+            self._shell = None
         with self._lock:
             if self._socket:
-                self._owner.ignore(self._socket.fileno())
+                self._loop.ignore(self._socket.fileno())
                 self._socket.close()
                 self._socket = None
 
     def _take_turn(self) -> None:
         # ZeroMQ signals only a change, so what is left must be come back for.
         if self._read(_MESSAGES_A_TURN, 0):
-            self._owner.post(self._take_turn)
+            self._loop.post(self._take_turn)
 
     def _read(self, most: int, milliseconds: int) -> bool:
         """True if there may be more."""

@@ -12,9 +12,10 @@ from typing import Any
 
 from ...containment import contained, report_failure, start_thread
 from ...probe.handover import hand_over
+from ...system.descriptors import poll, read_available
+from ..state.output import CapturedOutput, CapturedStream, Tail
+from .base import Source
 from .console import Console
-from .output import CapturedOutput, CapturedStream, Tail
-from .source import Source
 
 if sys.platform == "win32":
     from ...probe.windows.link import now
@@ -26,26 +27,6 @@ _DRAIN_SECONDS = 0.25
 _GATHER_SECONDS = 0.002
 _TRICKLE_RATE = 4 << 20  # bytes a second
 _CAN_POLL = sys.platform != "win32"
-
-
-def poll(descriptor: int, seconds: float | None) -> int:
-    """select() cannot go past descriptor 1023."""
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return sum(state for _, state in poller.poll(None if seconds is None else seconds * 1000))
-
-
-def read_available(descriptor: int, most_reads: int = 64) -> tuple[bytes, bool]:
-    """What can be read without waiting, and whether that was the end."""
-    pieces: list[bytes] = []
-    while len(pieces) < most_reads and poll(descriptor, 0):
-        try:
-            pieces.append(os.read(descriptor, _READ_BYTES))
-        except ConnectionError:
-            pieces.append(b"")
-        if not pieces[-1]:
-            break
-    return b"".join(pieces), pieces[-1:] == [b""]
 
 
 def _pipe() -> tuple[int, int]:
@@ -75,7 +56,7 @@ class Trickle:
         return is_steady and sum(size for _, size in self._reads) < seconds * _TRICKLE_RATE
 
 
-class Pump:
+class PipeReader:
     """Reads a pipe until its end, keeping the last of it and passing all of it on."""
 
     def __init__(self, source: int, console: Console) -> None:
@@ -158,7 +139,7 @@ class Pump:
 class LaunchPipes(Source):
     def __init__(self, consoles: Mapping[int, Console]) -> None:
         self._consoles = consoles
-        self._pumps: dict[int, Pump] = {}
+        self._readers: dict[int, PipeReader] = {}
         self._inlets: list[int] = []
 
     def added_to(self, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -172,7 +153,7 @@ class LaunchPipes(Source):
         return options
 
     def read(self, number: int, source: int) -> None:
-        self._pumps[number] = Pump(source, self._consoles[number])
+        self._readers[number] = PipeReader(source, self._consoles[number])
 
     def close_inlets(self) -> None:
         while self._inlets:
@@ -181,23 +162,23 @@ class LaunchPipes(Source):
     def routes(self) -> list[int]:
         """Copies of each pipe and of its console, for the caller to close."""
         routes = []
-        for number, pump in self._pumps.items():
+        for number, reader in self._readers.items():
             with contextlib.suppress(OSError):  # The server may have no console.
                 os.fstat(number)
-                if (source := pump.duplicate_source()) is not None:
+                if (source := reader.duplicate_source()) is not None:
                     routes += [source, os.dup(number)]
         return routes
 
     def catch_up(self) -> None:
-        for pump in self._pumps.values():
-            pump.drain()
+        for reader in self._readers.values():
+            reader.drain()
 
     def output(self) -> CapturedOutput:
-        pumps = (self._pumps.get(number) for number in (1, 2))
+        readers = (self._readers.get(number) for number in (1, 2))
         return CapturedOutput(
-            *(CapturedStream(pump.tail.pieces() if pump else ()) for pump in pumps)
+            *(CapturedStream(reader.tail.pieces() if reader else ()) for reader in readers)
         )
 
     def close(self) -> None:
-        for number, pump in self._pumps.items():
-            pump.hand_over_to(number)
+        for number, reader in self._readers.items():
+            reader.hand_over_to(number)

@@ -1,4 +1,4 @@
-"""The server's end of the probe. It has no thread: the owner reads it, and never has to wait."""
+"""The server's end of the probe. It has no thread: the loop reads it, and never has to wait."""
 
 import asyncio
 import contextlib
@@ -25,16 +25,16 @@ from ...probe.channel import (
     send_with_descriptors,
 )
 from ...probe.signals import STACK_SIGNAL
+from ...system.descriptors import poll, read_available
 from ...system.linux.procfs import read_text
 from ...system.memory.oom import has_ended
-from .. import events
-from ..events import Emit, Event
-from ..owner import Owner
-from .output import CapturedOutput, CapturedStream
-from .pipes import poll, read_available
+from ..concurrency.loop import MonitorLoop
+from ..state import events
+from ..state.events import Emit, Event
+from ..state.output import CapturedOutput, CapturedStream
+from .base import Source
 from .probe_messages import ProbeMessages, attached, probe_variables
-from .rings import FileRings
-from .source import Source
+from .ring_reader import FileRings
 
 _LONGEST_ADDRESS = 100  # macOS allows 104 bytes, Linux 108.
 _GATHER_SECONDS = 2 * QUIET_SECONDS
@@ -47,13 +47,13 @@ _SIGNAL_ANSWER_SECONDS = 0.5
 class ProbeSource(Source):
     def __init__(
         self,
-        owner: Owner,
+        loop: MonitorLoop,
         emit: Emit,
         launch_routes: Callable[[], list[int]],
         listening: tuple[socket.socket, str],
     ) -> None:
-        self._owner, self._emit, self._launch_routes = owner, emit, launch_routes
-        self._lock = threading.RLock()  # `catch_up` comes from a worker.
+        self._loop, self._emit, self._launch_routes = loop, emit, launch_routes
+        self._lock = threading.RLock()  # `catch_up` comes from a thread pool.
         self._messages = ProbeMessages()
         self._signalled_at = -math.inf
         self._listener: socket.socket | None
@@ -71,7 +71,7 @@ class ProbeSource(Source):
 
     def start(self) -> None:
         assert self._listener is not None
-        self._owner.when_readable(self._listener.fileno(), self._advance)
+        self._loop.when_readable(self._listener.fileno(), self._advance)
 
     def emit_gathered(self) -> None:
         with self._lock:
@@ -91,14 +91,14 @@ class ProbeSource(Source):
             pieces = (self._rings.output(n, time.time(), self._unread[n]) for n in (1, 2))
             return CapturedOutput(*(CapturedStream(tap=each) for each in pieces))
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if isinstance(event, events.StackSeen | events.CellFinished):
             self._awaits_stack = False
 
     def request_stack(self, insist: bool) -> None:
         self._awaits_stack = self._ask(ASK_FOR_STACK)
         if self._awaits_stack and insist:
-            self._owner.later(_ANSWER_SECONDS + 0.002, self._signal_for_stack)
+            self._loop.later(_ANSWER_SECONDS + 0.002, self._signal_for_stack)
 
     def explain_interrupt(self, cell_start: float, words: str) -> None:
         if self._rings:
@@ -154,7 +154,7 @@ class ProbeSource(Source):
                 if self._listener:
                     self._accept(self._listener)
                 elif self._link and self._rings is None:
-                    self._meet(self._link)
+                    self._read_hello(self._link)
                 else:
                     self._answer_call()
             except (ConnectionError, TimeoutError):
@@ -169,11 +169,11 @@ class ProbeSource(Source):
         self._link = listener.accept()[0]
         self._link.settimeout(_GATHER_SECONDS)
         self._stop_listening()
-        self._owner.when_readable(self._link.fileno(), self._advance)
+        self._loop.when_readable(self._link.fileno(), self._advance)
         if poll(self._link.fileno(), 0):
-            self._meet(self._link)
+            self._read_hello(self._link)
 
-    def _meet(self, link: socket.socket) -> None:
+    def _read_hello(self, link: socket.socket) -> None:
         hello, descriptors = receive_with_descriptors(link)
         if "failure" in hello:
             report_failure("starting the probe in a kernel", hello["failure"])
@@ -183,7 +183,7 @@ class ProbeSource(Source):
         self._pid: int = peer_pid(link) or hello["pid"]
         self._emit(events.KernelProcessFound(self._pid))
         self._emit(attached(hello))
-        self._owner.when_readable(self._dumps, self._on_dump)
+        self._loop.when_readable(self._dumps, self._on_dump)
         self._read_events()
         self._look_later(_GATHER_SECONDS)
         routes = self._launch_routes()
@@ -200,10 +200,10 @@ class ProbeSource(Source):
         self._read_events()
         if has_hung_up:
             self._hang_up()
-            self._timer = self._owner.later(_DYING_SECONDS, self._give_up)
+            self._timer = self._loop.later(_DYING_SECONDS, self._give_up)
         else:
             # The events of quick cells gather meanwhile, and do not each wake the server.
-            self._owner.ignore(self._link.fileno())
+            self._loop.ignore(self._link.fileno())
             self._look_later(_GATHER_SECONDS)
 
     def _give_up(self) -> None:
@@ -215,10 +215,10 @@ class ProbeSource(Source):
         def look() -> None:
             with self._lock:
                 if self._link:
-                    self._owner.when_readable(self._link.fileno(), self._advance)
+                    self._loop.when_readable(self._link.fileno(), self._advance)
                     self._read_events()
 
-        self._owner.later(seconds, look)
+        self._loop.later(seconds, look)
 
     def _on_dump(self) -> None:
         with self._lock:
@@ -243,13 +243,13 @@ class ProbeSource(Source):
 
     def _close_dumps(self) -> None:
         if self._dumps is not None:
-            self._owner.ignore(self._dumps)
+            self._loop.ignore(self._dumps)
             os.close(self._dumps)
             self._dumps = None
 
     def _stop_listening(self) -> None:
         if self._listener:
-            self._owner.ignore(self._listener.fileno())
+            self._loop.ignore(self._listener.fileno())
             self._listener.close()
             self._listener = None
             shutil.rmtree(os.path.dirname(self._address), ignore_errors=True)
@@ -258,7 +258,7 @@ class ProbeSource(Source):
         if self._timer:
             self._timer.cancel()
         if self._link:
-            self._owner.ignore(self._link.fileno())
+            self._loop.ignore(self._link.fileno())
             self._link.close()
             self._link = None
 

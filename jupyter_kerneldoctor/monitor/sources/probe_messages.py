@@ -11,9 +11,9 @@ from ...diagnosis.parsing.dumps import FATAL, last_dump
 from ...diagnosis.parsing.exit_status import exit_of
 from ...model import Argument, PythonFrame, PythonThread, Runtime, Variable
 from ...serial import Json, from_json
-from .. import events
-from ..cells import Request, Run
-from ..events import Event, Sees
+from ..state import events
+from ..state.cell_log import Request, Run
+from ..state.events import Event, Sees
 
 _LONGEST_DUMP = 128 * 1024
 # A crash's dump has its stack's heading straight after its first line. Any other starts a new one.

@@ -1,4 +1,4 @@
-"""The server's end of the probe on Windows. A thread waits for its calls, and the owner reads."""
+"""The server's end of the probe on Windows. A thread waits for its calls, and the loop reads."""
 
 import _winapi
 import contextlib
@@ -18,12 +18,12 @@ from ...probe.channel import QUIET_SECONDS
 from ...probe.windows.link import CRASH, FOR_EVER, STACK_ASKED_AT, THREADS_ASKED_AT, Link, kernel32
 from ...system.inspection import Inspection
 from ...system.linux.threads import Thread
-from ...system.windows.libraries import frames_at, loaded_modules
-from .. import events
-from ..events import Emit
+from ...system.windows.loaded_modules import frames_at, loaded_modules
+from ..state import events
+from ..state.events import Emit
+from .base import Source
 from .probe_messages import ProbeMessages, probe_variables
-from .rings import MappedRings
-from .source import Source
+from .ring_reader import MappedRings
 
 _GATHER_MILLISECONDS = round(2000 * QUIET_SECONDS)
 _LONGEST_DUMP = 128 * 1024

@@ -15,10 +15,10 @@ from ..cells import Cells
 from ..channel import EventChannel
 from ..children import Children
 from ..hooks import hook_kernel, introduction, is_ipykernel
-from ..imports import ImportWatch
-from .console import give_console_back
+from ..import_hook import ImportWatch
 from .crashes import watch_for_crashes
 from .link import FOR_EVER, STACK_ASKED_AT, THREADS_ASKED_AT, Link, kernel32, now
+from .unicode_console import give_console_back
 
 _COMMITTED_AT, _WORDS = 7, 9  # in PROCESS_MEMORY_COUNTERS, as words of 64 bits
 
@@ -33,7 +33,10 @@ def attach(shell: Any, address: str, hold: bool) -> None:
 
 
 def _set_up(shell: Any, channel: EventChannel, link: Link, hold: bool, consoles: list[int]) -> None:
-    imports, cells = ImportWatch(), Cells(shell, channel, _Process(), lambda: _forget_dumps(link))
+    imports, cells = (
+        ImportWatch(),
+        Cells(shell, channel, _OwnWindowsProcess(), lambda: _forget_dumps(link)),
+    )
     watch_for_crashes(link, hold, imports)
     if consoles:
         with contextlib.suppress(OSError):  # It was started with no console.
@@ -60,7 +63,7 @@ def _serve(link: Link, channel: EventChannel, cells: Cells) -> None:
                 channel.contained(answer)()
 
 
-class _Process:
+class _OwnWindowsProcess:
     def __init__(self) -> None:
         self._counters = (ctypes.c_uint64 * _WORDS)()
         self._handle = ctypes.c_size_t(kernel32.GetCurrentProcess())

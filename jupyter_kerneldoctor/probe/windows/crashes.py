@@ -15,7 +15,7 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-from ..imports import ImportWatch
+from ..import_hook import ImportWatch
 from ..worker_dumps import STARTS_A_JVM
 from .link import FRAMES, Link, address_of, kernel32
 

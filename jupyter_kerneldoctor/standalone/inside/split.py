@@ -28,7 +28,7 @@ if sys.argv[1] not in sys.path: sys.path.insert(0, sys.argv[1])
 sys.modules["ssl"] = None  # asyncio would load it, at 2 MB.
 import asyncio
 del sys.modules["ssl"]
-from jupyter_kerneldoctor.standalone.watcher import main
+from jupyter_kerneldoctor.standalone.watcher_process import main
 main()"""
 # The first two cannot be caught, and the system sends the others for what a process itself does.
 _NOT_PASSED_ON = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGPIPE", "SIGXFSZ")

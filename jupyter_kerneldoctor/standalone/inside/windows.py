@@ -15,7 +15,7 @@ assert sys.platform == "win32"
 _START_WATCHER = """\
 import sys
 if sys.argv[1] not in sys.path: sys.path.insert(0, sys.argv[1])
-from jupyter_kerneldoctor.standalone.windows import watch
+from jupyter_kerneldoctor.standalone.windows_watcher import watch
 watch(sys.argv[3:], int(sys.argv[2]))"""
 _EXTENDED_LIMITS, _FLAGS_AT = 9, 4
 _KILL_ON_CLOSE_BUT_NOT_DESCENDANTS = 0x2000 | 0x1000

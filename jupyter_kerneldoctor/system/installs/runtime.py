@@ -17,26 +17,46 @@ _LIBRARY_FOLDER = re.compile(r"(?:python|pypy)(\d\.\d+)t?")
 _CONDA_PYTHON = re.compile(r"python-(\d+\.\d+[^-]*)-[^-]+\.json")
 _VERSION = re.compile(r"\d+\.\d+(?:\.\d+)?")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
+_SYSTEMS: dict[str, Literal["linux", "macos", "windows"]] = {
+    "linux": "linux",
+    "darwin": "macos",
+    "win32": "windows",
+}
 _MOST_VARIABLES, _LONGEST_NAME = 1000, 200
 
 
 def describe_launch(
     argv: Sequence[str], env: Mapping[str, str], cwd: str | None, language: str | None
 ) -> Runtime:
+    return with_install(runtime_of_launch(env, cwd, language), argv, env)
+
+
+def runtime_of_launch(env: Mapping[str, str], cwd: str | None, language: str | None) -> Runtime:
+    """Return what is known of a launch without reading the disk."""
     if language and re.match(r"(?i)i?python", language):
         language = "python"  # Kernelspecs also write "Python 3" and "ipython".
     image = os.environ.get("JUPYTER_IMAGE_SPEC") or os.environ.get("JUPYTER_IMAGE") or None
     names = tuple(name[:_LONGEST_NAME] for name in sorted(env)[:_MOST_VARIABLES])
-    runtime = replace(
-        _this_machine(), language=language, cwd=cwd, image=image, variable_names=names
+    return Runtime(
+        os=_SYSTEMS.get(sys.platform),
+        machine=platform.machine() or None,
+        language=language,
+        cwd=cwd,
+        image=image,
+        variable_names=names,
     )
+
+
+def with_install(runtime: Runtime, argv: Sequence[str], env: Mapping[str, str]) -> Runtime:
+    """Add what the disk says about the system, the interpreter and its import path."""
+    runtime, cwd = replace(runtime, os_version=_os_version()), runtime.cwd
     program, env = _program(argv, env, cwd)
     if program is None:
         return runtime
     if not _is_python(program):
         # A wrapper may start any Python, but R or Julia in a conda prefix belongs to that prefix.
         prefix = _folder_above_bin(program)
-        if language not in (None, "python") and installer_of(prefix) == "conda":
+        if runtime.language not in (None, "python") and installer_of(prefix) == "conda":
             return replace(runtime, prefix=prefix, installer="conda")
         return runtime
     prefix = _prefix(program)
@@ -62,17 +82,15 @@ def with_installer(runtime: Runtime) -> Runtime:
     return replace(runtime, installer=installer_of(runtime.prefix), needs_uv=needs_uv)
 
 
-def _this_machine() -> Runtime:
-    machine = platform.machine() or None
+def _os_version() -> str | None:
     if sys.platform == "darwin":
-        return Runtime(os="macos", os_version=platform.mac_ver()[0] or None, machine=machine)
+        return platform.mac_ver()[0] or None
     if sys.platform == "win32":
-        return Runtime(os="windows", os_version=platform.version() or None, machine=machine)
+        return platform.version() or None
     if sys.platform != "linux":
-        return Runtime(machine=machine)
+        return None
     name = re.search(r'^PRETTY_NAME="?([^"\n]+)', read_text("/etc/os-release", 8192), re.MULTILINE)
-    release = f"{name[1]}, kernel {platform.release()}" if name else platform.release()
-    return Runtime(os="linux", os_version=release, machine=machine)
+    return f"{name[1]}, kernel {platform.release()}" if name else platform.release()
 
 
 def _program(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from .threads import signal_thread, status_of, thread_ids
-from .waits import Process
+from .waits import ProcessWaits
 
 _LOOKING_SECONDS, _BETWEEN_LOOKS_SECONDS = 0.25, 0.002
 
@@ -36,7 +36,7 @@ def waiters(pid: int) -> list[int]:
     found, seen_asleep = set[int](), set[int]()
     deadline = time.monotonic() + _LOOKING_SECONDS
     while True:
-        process = Process(pid)
+        process = ProcessWaits(pid)
         found.update(wait.thread for wait in process.waits if process.awaits_gil(wait))
         seen_asleep.update(wait.thread for wait in process.waits if wait.state != "R")
         if all(wait.thread in seen_asleep for wait in process.waits) or time.monotonic() > deadline:

@@ -10,7 +10,7 @@ import psutil
 from ...diagnosis.libraries import library_in_path
 from ...model import NativeFrame, PythonFrame, ThreadState
 from ..native_frames import innermost_call, library_frames
-from .waits import Process, Wait
+from .waits import ProcessWaits, Wait
 
 # What the standard library's waits are for, by file and function.
 _WAITS = {
@@ -30,7 +30,7 @@ class Doing(NamedTuple):
 
 
 def doing(
-    process: Process,
+    process: ProcessWaits,
     wait: Wait | None,
     python: Sequence[PythonFrame],
     native: Sequence[NativeFrame],
@@ -93,7 +93,7 @@ def _named_wait(python: Sequence[PythonFrame]) -> Doing | None:
     )
 
 
-def _on_files(process: Process, wait: Wait) -> Doing | None:
+def _on_files(process: ProcessWaits, wait: Wait) -> Doing | None:
     descriptors = process.descriptors_in(wait)
     files = [process.file_at(each) for each in descriptors]
     if wait.call == "file-lock":

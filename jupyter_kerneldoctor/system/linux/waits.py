@@ -95,7 +95,7 @@ def read_wait(pid: int, thread: int) -> Wait | None:
     )
 
 
-class Process:
+class ProcessWaits:
     """One look at it. Each part is read when it is first needed."""
 
     def __init__(self, pid: int) -> None:

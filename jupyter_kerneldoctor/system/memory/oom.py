@@ -3,12 +3,13 @@
 import os
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import psutil
 
 from ... import units
-from ...model import Finding, Memory
+from ...model import Finding, Memory, Sample
 from ..linux.procfs import number_after, read_text
 
 HOST_COUNTER = "/proc/vmstat"
@@ -119,3 +120,17 @@ def has_ended(pid: int) -> bool:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.Error:
         return True
+
+
+def with_logged_size(
+    memory: Memory, pid: int | None, time: float, kills: Sequence[LoggedKill]
+) -> Memory:
+    """The system log has the size at the kill, which the last sample can only approach."""
+    size = max((kill.size for kill in kills if kill.pid == pid), default=0)
+    if not memory.timeline or size <= memory.timeline[-1].used:
+        return memory
+    growth = memory.growth
+    if growth and growth.pattern != "each-run":
+        growth = replace(growth, amount=growth.amount + size - memory.timeline[-1].used)
+    timeline = (*memory.timeline, Sample(time, size))
+    return replace(memory, peak=max(memory.peak or 0, size), timeline=timeline, growth=growth)

@@ -1,7 +1,7 @@
 import pytest
 
-from jupyter_kerneldoctor.monitor.cells import Run
 from jupyter_kerneldoctor.monitor.rescue.origins import Origins
+from jupyter_kerneldoctor.monitor.state.cell_log import Run
 
 
 def origins(*cells):

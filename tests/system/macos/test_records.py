@@ -10,11 +10,12 @@ import sys
 import pytest
 
 from jupyter_kerneldoctor.config import KernelDoctor
+from jupyter_kerneldoctor.incidents.manager import IncidentManager
 from jupyter_kerneldoctor.model import Runtime
-from jupyter_kerneldoctor.monitor.core import Core
-from jupyter_kerneldoctor.monitor.events import Sees
+from jupyter_kerneldoctor.monitor.kernel_monitor import KernelMonitor
 from jupyter_kerneldoctor.monitor.local_sources import LocalSources
-from jupyter_kerneldoctor.monitor.snapshot import Launch
+from jupyter_kerneldoctor.monitor.state.events import Sees
+from jupyter_kerneldoctor.monitor.state.snapshot import Launch
 from jupyter_kerneldoctor.probe.footprint import footprint
 from jupyter_kerneldoctor.system.macos import crash_reports
 from tests.harness import OWN_FAILURE, PATIENCE
@@ -59,14 +60,14 @@ def die(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(crash_reports, "_SEARCH_LOG", ["cat", str(tmp_path / "system.log")])
-    core, verdicts = Core(KernelDoctor(), print), queue.SimpleQueue()
-    core.incidents.on_verdict.append(verdicts.put)
-    core.start()
+    settings, verdicts = KernelDoctor(), queue.SimpleQueue()
+    monitor = KernelMonitor(settings, IncidentManager(settings, print, [verdicts.put]), print)
+    monitor.start()
 
     def die(signal, report=None, log=""):
         runtime = Runtime("macos", language="python", import_path=(str(site),))
-        watcher = core.watch(Launch("kernel", None, runtime, Sees.START | Sees.OUTPUT), None)
-        sources = LocalSources(core.services, watcher)
+        watcher = monitor.watch(Launch("kernel", None, runtime, Sees.START | Sees.OUTPUT), None)
+        sources = LocalSources(monitor, watcher)
         command = [sys.executable, "-c", f"input(); import signal as s; s.raise_signal(s.{signal})"]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, **sources.prepare({}, False))
         sources.after_launch(process, None)
@@ -80,7 +81,7 @@ def die(tmp_path, monkeypatch, caplog):
         return verdicts.get(timeout=PATIENCE)
 
     yield die
-    core.close()
+    monitor.close()
     assert OWN_FAILURE not in caplog.text
 
 

@@ -1,0 +1,98 @@
+"""Turns the flight records of servers that are gone into incidents."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+
+from ..model import Exit, Finding, Incident, Output, Rescue
+from ..serial import from_json, to_json
+from ..system.memory import oom
+from .draft import IncidentDraft
+from .manager import IncidentManager
+from .output_masking import OutputMasker
+from .store.files import json_files, read_json
+from .store.flights import FlightRecord, flights_folder, is_lost, this_place
+from .store.holder import SERVER_ENDED
+from .store.incidents import id_suffix
+
+_LOST = "The Jupyter server ended without shutting this kernel down."
+_UNFINISHED = "The Jupyter server ended before it had been read."
+
+
+class FlightRecovery:
+    def __init__(self, incidents: IncidentManager, warn: Callable[[str], None]) -> None:
+        self._incidents, self._warn = incidents, warn
+        self._folder = flights_folder()
+        self._unreadable: set[str] = set()
+
+    def look(self, own_lives: Collection[str]) -> None:
+        try:
+            paths = [Path(file.path) for file in json_files(self._folder)]
+        except OSError:
+            return
+        for path in paths:
+            if path.stem in own_lives or path.name in self._unreadable:
+                continue
+            try:
+                record = from_json(FlightRecord, read_json(path))
+                if not is_lost(record.place, record.processes, self._age(path)):
+                    continue
+            except FileNotFoundError:
+                continue
+            except (OSError, ValueError) as error:
+                self._unreadable.add(path.name)
+                self._warn(f"skipping {path}: {error}")
+                continue
+            if self._incidents.store.is_saved(self._file_once(record, path.stem)):
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+    def _file_once(self, record: FlightRecord, life_id: str) -> str:
+        """Its own server, or another that looked, may have filed this death already."""
+        incidents = self._incidents
+        for filed in incidents.store.list(kernel_id=record.case.kernel.id, kind="death"):
+            if filed["id"].endswith(id_suffix(life_id)):
+                if not filed.get("complete", True):
+                    changes = {"complete": True, "native_stack_note": _UNFINISHED}
+                    changes["rescue"] = filed.get("rescue") or to_json(Rescue("none", SERVER_ENDED))
+                    if finished := incidents.update(filed["id"], changes):
+                        incidents.announce(from_json(Incident, finished))
+                return str(filed["id"])
+        return incidents.file(incidents.build("death", _lost(record), life_id)).id
+
+    def _age(self, path: Path) -> float:
+        """By the file server's clock, which other hosts' clocks need not agree with."""
+        try:
+            with tempfile.NamedTemporaryFile(dir=self._folder, prefix=".", suffix=".tmp") as now:
+                present = Path(now.name).stat().st_mtime
+        except OSError:
+            present = time.time()
+        return present - path.stat().st_mtime
+
+
+def _lost(record: FlightRecord) -> IncidentDraft:
+    draft = record.case.with_findings(Finding("server-lost", _LOST))
+    # The release that wrote the record may have masked less.
+    mask = OutputMasker((), [cell.source for cell in draft.history.cells]).text
+    draft = replace(draft, output=Output(mask(draft.output.stderr), mask(draft.output.stdout)))
+    memory, pid = draft.evidence.memory, draft.kernel.pid
+    finding = oom.at_the_limit(memory)
+    # The system's log and counters say something only where they are the same ones.
+    if record.place == this_place():
+        kills = oom.logged_kills(record.started)
+        draft = draft.with_evidence(memory=oom.with_logged_size(memory, pid, draft.time, kills))
+        counter = record.oom_counter
+        rise = counter.rise() if counter and counter.file != oom.HOST_COUNTER else None
+        if logged := oom.named_in_log(pid, kills):
+            finding = logged
+        elif rise and rise > 0:
+            # Any time may have passed since, so the rise alone may be a later process's.
+            text = f"The OOM kill counter of the kernel's cgroup has risen by {rise} since."
+            draft = draft.with_findings(finding)
+            finding = Finding("oom-confirmed" if finding else "oom-likely", text)
+    if finding and finding.kind == "oom-confirmed":
+        draft = draft.with_evidence(exit=Exit(None, "SIGKILL"))
+    return draft.with_findings(finding)

@@ -1,0 +1,1 @@
+"""These classes store incidents and flight records. They write from thread pools."""

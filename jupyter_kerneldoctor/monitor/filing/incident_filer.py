@@ -1,0 +1,81 @@
+"""The one path from a snapshot to a stored incident. It runs on workers."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+
+from ...containment import contained
+from ...diagnosis.engine import diagnose_error
+from ...incidents.draft import IncidentDraft
+from ...incidents.manager import IncidentHandle, IncidentManager
+from ...model import Incident, Kind
+from ...system.unwinding import NativeStacks, name_stacks
+from ..evidence.deaths import draft_death, inspection_in
+from ..evidence.installed import with_installed
+from ..state.events import Ending
+from ..state.snapshot import Snapshot
+
+FindNotebook = Callable[[IncidentDraft], str | None]
+_RESCUE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class FiledDeath:
+    handle: IncidentHandle
+    may_loop: bool  # the life ended before anyone could use it
+    is_repeat: bool = False  # the handle is an earlier life's, and so is the verdict
+    notebook: str | None = None
+
+
+class IncidentFiler:
+    """Of one life's incidents."""
+
+    def __init__(self, incidents: IncidentManager, find_notebook: FindNotebook) -> None:
+        self._incidents, self._find_notebook = incidents, find_notebook
+        self._known_faults: set[str] = set()
+
+    def file_death(
+        self, snapshot: Snapshot, ending: Ending, previous: FiledDeath | None
+    ) -> FiledDeath:
+        incident = self._death(self._named(draft_death(snapshot, ending, None)), snapshot, ending)
+        may_loop = snapshot.was_never_used
+        if previous and previous.may_loop and may_loop and previous.handle.absorb(incident):
+            return replace(previous, is_repeat=True)
+        handle = self._incidents.file(incident)
+        self._incidents.note_delay(incident)
+        return FiledDeath(handle, may_loop, notebook=incident.notebook)
+
+    def complete_death(
+        self, snapshot: Snapshot, ending: Ending, filed: FiledDeath, rescue_stored: "Future[None]"
+    ) -> None:
+        native = NativeStacks(note="The crashed kernel could not be inspected.")
+        with contained("naming a native stack"):
+            inspection = inspection_in(snapshot, ending)
+            native = name_stacks(inspection) if inspection else native
+        draft = replace(draft_death(snapshot, ending, native), notebook=filed.notebook)
+        incident = self._death(draft, snapshot, ending)
+        wait([rescue_stored], _RESCUE_SECONDS)  # It is there long since, unless an object hangs.
+        filed.handle.complete(incident)
+
+    def file(self, kind: Kind, draft: IncidentDraft) -> IncidentHandle:
+        """Of a kernel that lives on."""
+        return self._incidents.file(self._incidents.build(kind, self._named(draft)))
+
+    def file_if_known_fault(self, draft: IncidentDraft) -> None:
+        diagnosis = diagnose_error(draft.evidence, self._incidents.catalogue)
+        if diagnosis and diagnosis.cause not in self._known_faults:
+            self._known_faults.add(diagnosis.cause)
+            self.file("error", draft)
+
+    def _death(self, draft: IncidentDraft, snapshot: Snapshot, ending: Ending) -> Incident:
+        inspection = inspection_in(snapshot, ending)
+        mapped = inspection.mapped_files if inspection else None
+        if draft.complete and draft.evidence.exit.signal != "SIGKILL":
+            with contained("looking at what is installed"):
+                draft = with_installed(draft, snapshot.launch.time, mapped or ())
+        return self._incidents.build("death", draft, snapshot.launch.life_id, mapped_files=mapped)
+
+    def _named(self, draft: IncidentDraft) -> IncidentDraft:
+        with contained("finding a kernel's notebook"):
+            draft = replace(draft, notebook=self._find_notebook(draft))
+        return draft

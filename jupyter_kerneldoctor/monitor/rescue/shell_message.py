@@ -1,0 +1,26 @@
+"""Sends a kernel a message of our own, which waits its turn behind the user's cells."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import zmq
+from jupyter_client.blocking.client import BlockingKernelClient
+from jupyter_client.manager import KernelManager
+
+from ...serial import Json
+
+
+@contextlib.contextmanager
+def shell_message(
+    context: "zmq.Context[Any]", manager: KernelManager, kind: str, content: Json
+) -> Iterator[None]:
+    """If it has not been delivered by the end of the block, it never is."""
+    client = BlockingKernelClient(context=context)
+    client.load_connection_info(manager.get_connection_info())
+    link = client.connect_shell()
+    try:
+        client.session.send(link, kind, content)
+        yield
+    finally:
+        link.close(linger=0)

@@ -1,0 +1,112 @@
+"""Samples kernels' memory on request, and notices the crashes that nothing announces."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import psutil
+
+from ...containment import contained
+from ...system.linux.hold import find_held
+from ...system.linux.procfs import read_text
+from ...system.memory import usage
+from ...system.memory.meter import Meter
+from ...system.memory.track import Reading
+from ..concurrency.loop import MonitorLoop
+from ..concurrency.thread_pool import ThreadPool
+from ..state.events import Emit, Sampled, WorkerEnded
+from . import dead_workers
+
+_IDLE_FAMILY_SECONDS = 20
+_BUSY_FAMILY_SECONDS = 1
+_YOUNG_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class SampleRequest:
+    pid: int
+    may_have_new_workers: bool
+    holding: bool
+    declared_limit: str | None
+    used_by_other_kernels: int
+    worker_dumps: str | None
+
+
+class MemorySampler:
+    """Of one kernel."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._process: psutil.Process | None = None
+        self._family: dict[int, float] = {}  # when each was first seen
+        self._listed_at, self._newest_id = -math.inf, ""
+        self._last: Reading | None = None
+        self._zombies: set[WorkerEnded] = set()
+
+    def sample(self, request: SampleRequest, fresh: bool = False) -> Sampled:
+        """Answers even if it fails, since the next sample is planned from the answer."""
+        started, reading, looks_held = time.thread_time(), None, False
+        ended: list[WorkerEnded] = []
+        with contained("sampling memory"), contextlib.suppress(psutil.Error):
+            looks_held = request.holding and find_held(request.pid, None) is not None
+            reading = self._read(request, fresh)
+            ended = self._ended_workers(request, reading) if reading else []
+        return Sampled(reading, time.thread_time() - started, looks_held, tuple(ended))
+
+    def _ended_workers(self, request: SampleRequest, reading: Reading) -> list[WorkerEnded]:
+        last, self._last = self._last, reading
+        unmeasured = [pid for pid in self._family if pid not in reading.usage.workers]
+        zombies, seen = {*dead_workers.zombies(request.pid, unmeasured)}, self._zombies
+        self._zombies = zombies
+        ended = [*zombies & seen]  # A parent that does wait has the fuller account.
+        if request.worker_dumps and (self._family or request.may_have_new_workers):
+            ended += dead_workers.dumped(request.worker_dumps)
+        return [*ended, *dead_workers.lost_to_oom_killer(last, reading)]
+
+    def _read(self, request: SampleRequest, fresh: bool) -> Reading | None:
+        if self._process is None or self._process.pid != request.pid:
+            self._process, self._listed_at = psutil.Process(request.pid), -math.inf
+        age = time.monotonic() - self._listed_at
+        if request.may_have_new_workers or age > _IDLE_FAMILY_SECONDS:
+            # The last id that the system gave out. Sandboxes fake it, so it is trusted briefly.
+            newest = read_text("/proc/loadavg").rpartition(" ")[2].strip().lstrip("0")
+            if not newest or newest != self._newest_id or age > _BUSY_FAMILY_SECONDS:
+                self._listed_at, self._newest_id = time.monotonic(), newest
+                family = usage.descendants(request.pid)
+                self._family = {pid: self._family.get(pid, self._listed_at) for pid in family}
+        # Dividing shared pages is slow, and most children are gone before they could matter.
+        since = time.monotonic() - _YOUNG_SECONDS
+        young = [pid for pid, seen in self._family.items() if seen > since and not fresh]
+        ignored = usage.no_larger_than(request.pid, young) if young else set()
+        return self._meter.read(
+            self._process,
+            [pid for pid in self._family if pid not in ignored],
+            request.declared_limit,
+            request.used_by_other_kernels,
+            fresh,
+        )
+
+
+class SamplingRounds:
+    """Kernels that are due together are one job: waking a thread costs as much as a sample."""
+
+    def __init__(self, loop: MonitorLoop, pool: ThreadPool) -> None:
+        self._loop, self._pool, self.meter = loop, pool, Meter()
+        self._due: list[tuple[Callable[[], Sampled], Emit]] = []
+
+    def add(self, sample: Callable[[], Sampled], emit: Emit) -> None:
+        """On the loop's thread."""
+        if not self._due:
+            self._loop.post(self._start)
+        self._due.append((sample, emit))
+
+    def _start(self) -> None:
+        due, self._due = self._due, []
+
+        def take() -> None:
+            answers = [(emit, sample()) for sample, emit in due]
+            self._loop.post(lambda: [emit(answer) for emit, answer in answers])
+
+        self._pool.run(take)

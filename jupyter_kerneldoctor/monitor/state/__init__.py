@@ -1,0 +1,1 @@
+"""Events update the state of one kernel process, and other threads read snapshots of it."""

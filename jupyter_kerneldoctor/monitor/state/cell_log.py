@@ -1,0 +1,113 @@
+"""Which cells a kernel has run, and which are running."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ...model import PythonFrame
+from ...system.linux.threads import Thread
+
+HISTORY_CHARACTERS = 256_000
+_MOST_RUNS = 2000
+_MOST_FILES = 20
+_CLOCK_TICK_SECONDS = 0.011
+
+
+class Request(NamedTuple):
+    """What a client knows its cell's output by."""
+
+    msg_id: str
+    session: str
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    start: float
+    source: str
+    execution_count: int | None = None
+    id: str | None = None
+    cut: bool = False
+    thread: int | None = None  # subshells run cells side by side, each on a thread of its own
+    newest_thread: int = 0  # the system's last id as the cell began
+    number: int = 0  # its place in this life
+    end: float | None = None
+    failed: bool = False
+    interrupted: bool = False
+    raised_at: tuple[PythonFrame, ...] = ()  # the top-level code that an exception passed through
+    memory_before: int | None = None
+    memory_after: int | None = None
+    # The files that its code was compiled as, each with the number of lines above that code.
+    files: tuple[tuple[str, int], ...] = ()
+    request: Request | None = None
+
+    def with_file(self, file: str | None, code: str) -> "Run":
+        """`code` is the cell, or the body of its magic. IPython drops leading blank lines."""
+        position = self.source.find(code.strip())
+        if not file or position < 0 or len(self.files) >= _MOST_FILES:
+            return self
+        return replace(self, files=(*self.files, (file, self.source.count("\n", 0, position))))
+
+    @property
+    def growth(self) -> int | None:
+        if self.memory_before is None or self.memory_after is None:
+            return None
+        return self.memory_after - self.memory_before
+
+
+class CellLog:
+    def __init__(self) -> None:
+        self._runs: dict[int, Run] = {}  # by number, oldest first
+        self.running: dict[int | None, Run] = {}  # by thread
+        self.last: Run | None = None
+        self.dropped = 0
+        self._characters = self._started = 0
+
+    def start(self, run: Run, missed: int = 0) -> None:
+        for thread in list(self.running) if missed else [run.thread]:
+            self.finish(thread, run.start)
+        self._started += 1
+        self.dropped += missed
+        run = replace(run, number=self._started)
+        self._runs[run.number] = self.running[run.thread] = self.last = run
+        self._characters += len(run.source)
+        while len(self._runs) > _MOST_RUNS or self._characters > HISTORY_CHARACTERS:
+            self._characters -= len(self._runs.pop(next(iter(self._runs))).source)
+            self.dropped += 1
+
+    def add_file(self, thread: int | None, file: str | None, code: str) -> None:
+        if run := self.running.get(thread):
+            self.running[thread] = self._store(run.with_file(file, code))
+
+    def finish(
+        self,
+        thread: int | None,
+        time: float,
+        memory: int | None = None,
+        failed: bool = False,
+        interrupted: bool = False,
+        raised_at: tuple[PythonFrame, ...] = (),
+    ) -> Run | None:
+        if (run := self.running.pop(thread, None)) is None:
+            return None
+        run = replace(run, end=time, memory_after=memory, failed=failed, interrupted=interrupted)
+        return self._store(replace(run, raised_at=raised_at) if raised_at else run)
+
+    def runs(self) -> tuple[Run, ...]:
+        return tuple(self._runs.values())
+
+    @property
+    def current(self) -> Run | None:
+        return next(reversed(self.running.values()), None)
+
+    def _store(self, run: Run) -> Run:
+        if run.number in self._runs:
+            self._runs[run.number] = run
+        if run.number == self._started:
+            self.last = run
+        return run
+
+
+def was_born_in(run: Run, thread: Thread) -> bool:
+    """Ids can wrap round, so they decide only what the coarse clock cannot."""
+    if abs(thread.born - run.start) > _CLOCK_TICK_SECONDS:
+        return thread.born > run.start
+    return thread.id > run.newest_thread

@@ -1,0 +1,255 @@
+"""All that a source can say about one life of a kernel."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...diagnosis.parsing.dumps import Dump
+from ...model import Argument, Exit, PythonFrame, PythonThread, Runtime, Variable
+from ...serial import Json
+from ...system.inspection import Inspection
+from ...system.memory.track import Reading
+from .cell_log import Run
+
+
+class Sees(enum.Flag):
+    """What a source can see. Verdicts claim no more than the sources at hand declare."""
+
+    NOTHING = 0
+    START = enum.auto()  # the life from its first moment
+    OUTPUT = enum.auto()
+    EVERY_CELL = enum.auto()  # even one whose announcement on iopub dies with the kernel
+
+
+class Event:
+    pass
+
+
+Emit = Callable[[Event], None]  # may be called from any thread
+
+
+@dataclass(frozen=True)
+class Launched(Event):
+    pid: int
+
+
+@dataclass(frozen=True)
+class InstallDescribed(Event):
+    """The launch's interpreter and import path have been read from the disk."""
+
+    runtime: Runtime
+
+
+@dataclass(frozen=True)
+class ConnectionFound(Event):
+    """The kernel's ports are known, and are on this machine."""
+
+    connection: Json = field(repr=False)
+
+
+@dataclass(frozen=True)
+class KernelProcessFound(Event):
+    """It is not the launched one behind a wrapper script."""
+
+    pid: int
+
+
+@dataclass(frozen=True)
+class ProbeAttached(Event):
+    sees: Sees
+    holding: bool  # whether a crash will wait to be inspected
+    runtime: Runtime
+    worker_dumps: int | None = None  # the kernel's descriptor for them
+    connection_file: str | None = None
+
+
+@dataclass(frozen=True)
+class ProbeLost(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class Ready(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class CellStarted(Event):
+    run: Run
+    missed: int = 0  # this many earlier cells went unseen
+
+
+@dataclass(frozen=True)
+class CodeCompiled(Event):
+    """A magic runs part of the cell under a file name of its own."""
+
+    thread: int | None
+    file: str | None
+    source: str
+
+
+@dataclass(frozen=True)
+class CellFinished(Event):
+    thread: int | None
+    time: float
+    exception: str = ""
+    memory: int | None = None
+    interrupted: bool = False
+    exit_called: bool = False
+    raised_at: tuple[PythonFrame, ...] = ()
+
+
+@dataclass(frozen=True)
+class CallbackRunning(Event):
+    running: bool
+
+
+@dataclass(frozen=True)
+class VariablesSized(Event):
+    variables: tuple[Variable, ...]
+
+
+@dataclass(frozen=True)
+class StackSeen(Event):
+    """Of a running cell, on request."""
+
+    frames: tuple[PythonFrame, ...]
+
+
+@dataclass(frozen=True)
+class ThreadsSeen(Event):
+    """On request."""
+
+    threads: tuple[PythonThread, ...]
+
+
+@dataclass(frozen=True)
+class WorkerEnded(Event):
+    """Badly, or so it seems. `seen_as` says what is known: the status that the kernel was given, a
+    shell's word for it, that of a process which nobody has waited for, a dump, or just its loss."""
+
+    pid: int | None
+    exit: Exit
+    seen_as: Literal["status", "shell", "zombie", "dump", "loss"]
+    command: str = ""
+    name: str = ""  # as multiprocessing knows it
+    pool: str | None = None
+    words: str = ""  # output that went to the kernel's code, and not to its streams
+    cell_stack: tuple[PythonFrame, ...] = ()
+    blocks_cell: bool = False
+
+
+@dataclass(frozen=True)
+class CellLostWorker(Event):
+    """A worker died during the cell with this number. The cell may wait for it for ever."""
+
+    cell: int | None
+    waits_for_ever: bool = False
+
+
+@dataclass(frozen=True)
+class WorkerSignalled(Event):
+    """By the kernel itself."""
+
+    pid: int
+    signal: str | None
+
+
+@dataclass(frozen=True)
+class ArgumentsSeen(Event):
+    """What one line was using, on request."""
+
+    file: str
+    line: int | None
+    arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class ExitSuspected(Event):
+    """A stack that nobody asked for, which is how native code's call of exit() shows."""
+
+    frames: tuple[PythonFrame, ...]
+
+
+@dataclass(frozen=True)
+class EndingSeen(Event):
+    """On Windows: the kernel's own status, which a wrapper may hide, and what that leaves open."""
+
+    code: int | None
+    how: Literal["abort", "exit-call", "no-exit-call"]
+
+
+@dataclass(frozen=True)
+class ExitInspected(Event):
+    inspection: Inspection
+
+
+@dataclass(frozen=True)
+class CrashDumped(Event):
+    """None takes back a dump that turned out to be a child's."""
+
+    dump: Dump | None
+
+
+@dataclass(frozen=True)
+class Sampled(Event):
+    reading: Reading | None
+    cost_seconds: float = 0
+    looks_held: bool = False
+    ended_workers: tuple[WorkerEnded, ...] = ()
+
+
+@dataclass(frozen=True)
+class Renamed(Event):
+    notebook: str
+
+
+@dataclass(frozen=True)
+class Interrupted(Event):
+    time: float
+
+
+@dataclass(frozen=True)
+class EndRequested(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class Exiting(Event):
+    """The kernel is leaving its event loop because a client, or a cell, told it to."""
+
+
+@dataclass(frozen=True)
+class Held(Event):
+    """It has crashed, and is frozen."""
+
+    inspection: Inspection
+
+
+@dataclass(frozen=True)
+class Released(Event):
+    """The inspection is over, with all the stacks that could be copied meanwhile."""
+
+    inspection: Inspection
+
+
+@dataclass(frozen=True)
+class Exited(Event):
+    returncode: int | None
+
+
+@dataclass(frozen=True)
+class LaunchFailed(Event):
+    """`program` is empty when the failure came before there was one to run."""
+
+    error: Exception
+    program: str
+
+
+@dataclass(frozen=True)
+class GaveUp(Event):
+    """Jupyter has stopped restarting this kernel."""
+
+
+Ending = Held | Exited | LaunchFailed

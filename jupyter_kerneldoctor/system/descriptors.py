@@ -1,0 +1,26 @@
+"""These functions read from file descriptors without blocking. Windows has no `poll`."""
+
+import os
+import select
+
+_READ_BYTES = 65536
+
+
+def poll(descriptor: int, seconds: float | None) -> int:
+    """select() cannot go past descriptor 1023."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return sum(state for _, state in poller.poll(None if seconds is None else seconds * 1000))
+
+
+def read_available(descriptor: int, most_reads: int = 64) -> tuple[bytes, bool]:
+    """What can be read without waiting, and whether that was the end."""
+    pieces: list[bytes] = []
+    while len(pieces) < most_reads and poll(descriptor, 0):
+        try:
+            pieces.append(os.read(descriptor, _READ_BYTES))
+        except ConnectionError:
+            pieces.append(b"")
+        if not pieces[-1]:
+            break
+    return b"".join(pieces), pieces[-1:] == [b""]
