@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 
-from ..probe import ADDRESS_VARIABLE
+from ..probe.protocol import ADDRESS_VARIABLE
 from ..standalone.command import may_be_ipykernel
 from ..standalone.inside.split import WATCHED_VARIABLE, split
 from .terminal import CommandError, complain

@@ -42,7 +42,7 @@ _AT_ONCE = "The kernel ended at once, which leaves nothing to copy."
 _OUT_OF_MEMORY = "An out-of-memory kill is instant, and leaves nothing to copy."
 _ENDINGS = {
     "copy-lost": KILLED,
-    "no-worker": "The copy did not answer. It may be damaged, or short of memory.",
+    "no-sender": "The copy did not answer. It may be damaged, or short of memory.",
     "other-python": "The kernel now runs another version of Python, which cannot take them.",
 }
 _SKIPS = {

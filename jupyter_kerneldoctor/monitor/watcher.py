@@ -24,7 +24,7 @@ from .rescue.copier import Copier
 from .rescue.in_progress import RescueInProgress
 from .rescue.keeper import CopyKeeper
 from .sources.base import Source, SourceGroup
-from .sources.held_crash import Hold, SuspectedCrash
+from .sources.held_crash import CrashHolder, SuspectedCrash
 from .sources.memory_sampler import SamplingRounds
 from .state import events
 from .state.cell_log import Run
@@ -56,7 +56,7 @@ class KernelWatcher:
         snapshot = self._snapshot
         self._rescue = RescueInProgress(copies)
         on_copied = functools.partial(loop.post, self._rescue.on_copied)
-        self._hold = Hold(self.emit, on_copied, settings.hold_seconds)
+        self._hold = CrashHolder(self.emit, on_copied, settings.hold_seconds)
         self._recorder = FlightRecorder(settings, loop, pools.recording, state, snapshot)
         self.stacks = StackSampler(loop, pools.looking, sources, snapshot, settings.store_source)
         self.memory = MemoryChecker(

@@ -17,8 +17,8 @@ from .handover import hand_over
 from .hooks import hook_kernel, introduction, is_ipykernel
 from .import_hook import ImportWatch
 from .own_process import OwnProcess
+from .protocol import PARKING_SIGNALS
 from .requests import Requests
-from .signals import PARKING_SIGNALS
 from .tap import CellEdge, Tap
 
 

@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 from .arguments import describe_line
 from .channel import EventChannel
-from .rings import NOTE, NOTE_AT
+from .protocol import NOTE, NOTE_AT, EventName
 from .stacks import DEEPEST_STACK, all_threads, current_frames, frames_from, thread_id
 from .variables import largest_variables, type_name
 
@@ -58,7 +58,7 @@ class Cells:
             # A magic such as %%capture runs its body as a cell within the cell.
             file = self._file(info, self._shell.execution_count)
             self._files = [*self._files[:20], file]
-            self._channel.send("nested", thread=thread_id(), source=source, file=file)
+            self._channel.send(EventName.NESTED_CELL, thread=thread_id(), source=source, file=file)
             return
         if info.store_history and not self._running:
             self._counts_ahead = self._shell.execution_count > self._next_count
@@ -72,7 +72,7 @@ class Cells:
         self._started += 1
         self._files, self._described = [self._file(info, count)], {}
         self._channel.send(
-            "start",
+            EventName.CELL_STARTED,
             number=self._started,
             thread=thread_id(),
             newest_thread=self.process.newest_thread(),
@@ -109,7 +109,7 @@ class Cells:
         self._cross_edge()
         now, memory = self._last_end = self.process.now(), self.process.memory()
         self._channel.send(
-            "end",
+            EventName.CELL_FINISHED,
             thread=thread_id(),
             time=now,
             memory=memory,
@@ -141,11 +141,11 @@ class Cells:
     def report_stack(self) -> None:
         """Called on the probe's own thread, when memory grows and a kill may follow."""
         if self._running:
-            self._channel.send("stack", frames=frames_from(self.innermost_frame()))
+            self._channel.send(EventName.STACK, frames=frames_from(self.innermost_frame()))
         self._report_arguments(has_crashed=False)
 
     def report_threads(self) -> None:
-        self._channel.send("threads", threads=all_threads(list(self._running)))
+        self._channel.send(EventName.THREADS, threads=all_threads(list(self._running)))
 
     def innermost_frame(self) -> FrameType | None:
         """Of the running cell's thread."""
@@ -163,13 +163,13 @@ class Cells:
         while frame is not None and not self._is_users(frame.f_code.co_filename):
             frame = frame.f_back
         if frame is None:
-            return self._channel.send("arguments", file="", line=None, arguments=[])
+            return self._channel.send(EventName.ARGUMENTS, file="", line=None, arguments=[])
         file, line = frame.f_code.co_filename[:500], frame.f_lineno
         described_at, arguments = self._described.get((file, line), (0, []))
         if has_crashed or time() - described_at > _DESCRIBE_AGAIN_SECONDS:
             arguments = describe_line(frame, has_crashed)
             self._described[file, line] = time(), arguments
-        self._channel.send("arguments", file=file, line=line, arguments=arguments)
+        self._channel.send(EventName.ARGUMENTS, file=file, line=line, arguments=arguments)
 
     def _is_users(self, file: str) -> bool:
         is_unnamed_cell = file.startswith("<ipython-input-") and None in self._files
@@ -194,7 +194,7 @@ class Cells:
         variables = largest_variables(namespace, self._shell.user_ns_hidden)
         self._sized_at = memory
         self._sized = {each["name"]: id(namespace.get(each["name"])) for each in variables}
-        self._channel.send("variables", variables=variables)
+        self._channel.send(EventName.VARIABLES, variables=variables)
 
 
 def _describe(error: BaseException | None) -> str:

@@ -15,14 +15,9 @@ from time import monotonic
 from typing import Any, Callable, Sequence
 
 from .failures import describe_failure, raise_if_users
+from .protocol import QUIET_SECONDS, EventName
 from .rings import EventRing, create_shared_memory
 
-# The server looks again, later than this after each call, so calls in between can be left out.
-QUIET_SECONDS = 0.025
-ASK_FOR_STACK, ASK_AFTER_CRASH, ASK_TO_FORGET_COPIES, ASK_TO_UNPARK = b"?", b"!", b"f", b"u"
-ASK_FOR_THREADS = b"t"
-ASK_FOR_COPY, ASK_FOR_LAST_COPY, ASK_TO_RESTORE = b"c", b"d", b"r"  # each with two descriptors
-RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
 _CONNECT_SECONDS = 2
 _MOST_DESCRIPTORS = 8
 _MOST_WAITING_LINES = 1000
@@ -116,7 +111,7 @@ class EventChannel:
                 pass  # The kernel's trouble, not a fault of ours.
             except Exception as error:
                 raise_if_users(error)
-                self.send("failure", text=describe_failure(error))
+                self.send(EventName.FAILURE, text=describe_failure(error))
 
         return run
 

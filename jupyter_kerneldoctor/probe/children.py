@@ -21,6 +21,7 @@ from .cells import Cells
 from .channel import EventChannel
 from .failures import raise_if_users
 from .import_hook import ImportWatch
+from .protocol import EventName
 from .stacks import frames_from, walk
 
 _PACKAGES = ("multiprocessing", "multiprocess")
@@ -110,7 +111,7 @@ class Children:
         if len(self._sent) > _MOST_SIGNALS:
             self._sent = dict.fromkeys(list(self._sent)[_MOST_SIGNALS // 2 :])
         if number not in (signal.SIGTERM, signal.SIGINT):
-            self._channel.send("signalled", pid=abs(pid), signal=int(number))
+            self._channel.send(EventName.WORKER_SIGNALLED, pid=abs(pid), signal=int(number))
 
     def _on_group_kill(self, group: int, number: int) -> None:
         self._on_kill(-group if isinstance(group, int) else group, number)
@@ -177,7 +178,9 @@ class Children:
             frame = self._cells.innermost_frame()
             facts["command"] = facts.get("command", "")[:_LONGEST_COMMAND]
             facts["for_ever"] = facts.get("pool") == "Pool" and _waits_for_pool(frame)
-            self._channel.send("worker", pid=pid, code=code, frames=frames_from(frame), **facts)
+            self._channel.send(
+                EventName.WORKER_ENDED, pid=pid, code=code, frames=frames_from(frame), **facts
+            )
 
 
 class _Heard:

@@ -8,10 +8,8 @@ from __future__ import annotations
 import ctypes
 import mmap
 
-from .signals import STACK_SIGNAL, hold_mark
+from .protocol import EXIT_MARK, EXIT_WAIT_SECONDS, STACK_SIGNAL
 
-EXIT_MARK = hold_mark(0)
-WAIT_SECONDS = 1  # The server ends the wait, so only a slow one uses it up.
 _MADV_WIPEONFORK = 18
 
 
@@ -29,7 +27,7 @@ class ExitHold:
         if libc.madvise(*map(ctypes.c_long, (page, mmap.PAGESIZE, _MADV_WIPEONFORK))):
             return
         self._wait = type(self._wait).from_address(page)
-        self._wait[0] = WAIT_SECONDS
+        self._wait[0] = EXIT_WAIT_SECONDS
         marks = [("sighold", bit + 1) for bit in range(64) if EXIT_MARK >> bit & 1]
         # They run last to first.
         for name, argument in [("nanosleep", page), ("raise", STACK_SIGNAL), *marks]:

@@ -20,11 +20,10 @@ from . import worker_dumps
 from .exits import ExitHold
 from .import_hook import ImportWatch
 from .parking import Parking
+from .protocol import FATAL_SIGNALS, STACK_SIGNAL
 from .signals import (
     CAN_HOLD,
     DEFAULT_ACTION,
-    FATAL_SIGNALS,
-    STACK_SIGNAL,
     Action,
     enlarge_alternate_stack,
     get_actions,

@@ -10,6 +10,7 @@ from typing import Any
 
 from .cells import Cells
 from .channel import EventChannel
+from .protocol import EventName
 
 
 def is_ipykernel(shell: Any) -> bool:
@@ -35,7 +36,7 @@ def hook_kernel(shell: Any, channel: EventChannel, cells: Cells) -> None:
     _hook_cells(shell, channel, cells)
     _hook_callbacks(shell.kernel, channel)
     _hook_start(shell.kernel, channel)
-    atexit.register(lambda: channel.send("exiting", requested=bool(shell.exit_now)))
+    atexit.register(lambda: channel.send(EventName.EXITING, requested=bool(shell.exit_now)))
 
 
 def _hook_cells(shell: Any, channel: EventChannel, cells: Cells) -> None:
@@ -66,11 +67,11 @@ def _hook_callbacks(kernel: Any, channel: EventChannel) -> None:
     theirs = kernel.shell_handlers.get("comm_msg")
 
     def handle(*arguments: Any, **options: Any) -> Any:
-        channel.send("callback", running=True)
+        channel.send(EventName.CALLBACK, running=True)
         try:
             return theirs(*arguments, **options)
         finally:
-            channel.send("callback", running=False)
+            channel.send(EventName.CALLBACK, running=False)
 
     if theirs is not None:
         kernel.shell_handlers["comm_msg"] = functools.wraps(theirs)(handle)
@@ -81,7 +82,7 @@ def _hook_start(kernel: Any, channel: EventChannel) -> None:
 
     def start(*arguments: Any, **options: Any) -> Any:
         del kernel.start
-        channel.send("ready")
+        channel.send(EventName.READY)
         return kernel.start(*arguments, **options)
 
     kernel.start = start

@@ -17,7 +17,8 @@ import struct
 import sys
 from typing import Callable
 
-from .signals import FATAL_SIGNALS, Action, set_actions
+from .protocol import FATAL_SIGNALS
+from .signals import Action, set_actions
 
 _F_SETSIG, _F_OFD_SETLK = 10, 37
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15

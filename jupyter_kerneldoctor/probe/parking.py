@@ -8,18 +8,14 @@ import ctypes
 import functools
 import signal
 
-from .signals import (
+from .protocol import (
+    LONGEST_PARK_SECONDS,
     PARK_MAIN_SIGNAL,
     PARK_SIGNAL,
     PARKING_SIGNALS,
     PAUSE_SIGNAL,
-    get_actions,
-    handler_action,
-    pause_action,
-    set_actions,
 )
-
-LONGEST_SECONDS = 5
+from .signals import get_actions, handler_action, pause_action, set_actions
 
 
 class Parking:
@@ -31,7 +27,7 @@ class Parking:
         """A callback takes the GIL unless it has it, and the wait for a lock lets go of it."""
         if not any(each.handler for each in get_actions(PARKING_SIGNALS).values()):
             with contextlib.suppress(MemoryError):  # A policy may forbid executable memory.
-                wait = functools.partial(self._barrier.acquire, True, LONGEST_SECONDS)
+                wait = functools.partial(self._barrier.acquire, True, LONGEST_PARK_SECONDS)
                 self._park = ctypes.CFUNCTYPE(None)(wait)
                 set_actions({PARK_SIGNAL: handler_action(self._park), PAUSE_SIGNAL: pause_action()})
                 signal.signal(PARK_MAIN_SIGNAL, lambda *_: wait())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from . import channel as asks
+from . import protocol
 from .cells import Cells
 from .channel import Channel
 from .parking import Parking
@@ -19,20 +19,22 @@ class Requests:
 
     def answer(self, asked: bytes, descriptors: list[int]) -> None:
         """Requests that gathered meanwhile are each answered once. Descriptors are the last's."""
-        if asks.ASK_AFTER_CRASH in asked:
+        if protocol.ASK_AFTER_CRASH in asked:
             self._contained(self._cells.report_last_line)()
-        elif asks.ASK_FOR_STACK in asked:
+        elif protocol.ASK_FOR_STACK in asked:
             self._contained(self._cells.report_stack)()
-        if asks.ASK_FOR_THREADS in asked:
+        if protocol.ASK_FOR_THREADS in asked:
             self._contained(self._cells.report_threads)()
-        if asks.ASK_TO_UNPARK in asked:
+        if protocol.ASK_TO_UNPARK in asked:
             self._parking.unpark()
-        if asks.ASK_TO_FORGET_COPIES in asked:
+        if protocol.ASK_TO_FORGET_COPIES in asked:
             self._rescue.forget_copies()
         if len(descriptors) != 2:  # A kernel with no descriptor to spare gets fewer.
             for descriptor in descriptors:
                 os.close(descriptor)
-        elif asked.endswith(asks.ASK_TO_RESTORE):
+        elif asked.endswith(protocol.ASK_TO_RESTORE):
             self._rescue.expect_restore(descriptors)
         else:
-            self._contained(self._rescue.copy)(*descriptors, asked.endswith(asks.ASK_FOR_LAST_COPY))
+            self._contained(self._rescue.copy)(
+                *descriptors, asked.endswith(protocol.ASK_FOR_LAST_COPY)
+            )

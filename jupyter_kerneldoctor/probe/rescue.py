@@ -12,9 +12,10 @@ from socket import socket
 from typing import Any
 
 from . import isolation
-from .channel import RESTORE_MESSAGE, Channel, send_with_descriptors
+from .channel import Channel, send_with_descriptors
 from .forker import Forker
 from .kernel_copy import KernelCopy
+from .protocol import RESTORE_MESSAGE
 from .transfer_loader import transfer_module
 
 _LINKS_SECONDS = 5

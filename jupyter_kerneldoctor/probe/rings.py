@@ -8,25 +8,23 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
-import struct
 import tempfile
 from time import time
 
-# Each ring begins with the number of bytes ever written, and the number of marks.
-COUNTS = struct.Struct("2Q")
-MARK = struct.Struct("Qd")  # from this byte on, output dates from this time
-NOTE = struct.Struct("d1016s")  # from the server: why it interrupts the cell that began then
-MARKS = 1024
-READ_BYTES = 4096  # as much as a pipe that polls as writable takes without waiting
-OUTPUT_BYTES = 96 * 1024
-EVENT_BYTES = 512 * 1024
+from .protocol import (
+    ALL_BYTES,
+    COUNTS,
+    EVENT_BYTES,
+    EVENT_RING_AT,
+    MARK,
+    MARKS,
+    OUTPUT_BYTES,
+    OUTPUT_DATA_AT,
+    OUTPUT_RING_AT,
+    OUTPUT_RING_BYTES,
+    READ_BYTES,
+)
 
-OUTPUT_DATA_AT = COUNTS.size + MARKS * MARK.size
-OUTPUT_RING_BYTES = OUTPUT_DATA_AT + OUTPUT_BYTES
-OUTPUT_RING_AT = {1: 0, 2: OUTPUT_RING_BYTES}
-NOTE_AT = 2 * OUTPUT_RING_BYTES
-EVENT_RING_AT = NOTE_AT + NOTE.size
-ALL_BYTES = EVENT_RING_AT + COUNTS.size + EVENT_BYTES
 _MARK_SECONDS = 0.1
 _ZEROS = memoryview(bytes(READ_BYTES))
 

@@ -8,13 +8,7 @@ import signal
 import sys
 from typing import Iterable
 
-FATAL_SIGNALS = (signal.SIGILL, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
-# Asks for the Python stack. Ignored by default, so it is harmless wherever it lands.
-STACK_SIGNAL = signal.SIGURG
-# For a kernel that is ending. They have a thread let go of the GIL at once, stop a thread dead, and
-# have the main thread let go of the GIL before its next bytecode.
-PARKING_SIGNALS = PARK_SIGNAL, PAUSE_SIGNAL, PARK_MAIN_SIGNAL = 40, 39, 38
-MARK_BITS = 0xFFFFFF << 40
+from .protocol import hold_mark
 
 _MACHINES = ("x86_64", "aarch64", "ppc64le")  # where struct sigaction is laid out as below
 CAN_HOLD = sys.platform == "linux" and os.uname().machine in _MACHINES
@@ -41,12 +35,6 @@ def place_for(number: int) -> tuple[int, object, memoryview]:
     """For `sigaction`, with a view of the handler. A fork pays for each new object."""
     action = Action()
     return int(number), ctypes.byref(action), memoryview(action).cast("B").cast("P")
-
-
-def hold_mark(signal_number: int) -> int:
-    """The real-time signals that a held thread blocks. The server reads the pattern in /proc, and
-    so can never mistake a living kernel for a dying one."""
-    return 1 << 62 | 1 << 60 | 1 << (40 + signal_number)
 
 
 def hold_action(signal_number: int) -> Action:

@@ -17,7 +17,7 @@ from ..monitor.batch import start_batch_monitor
 from ..monitor.sources.pipes import LaunchPipes
 from ..monitor.sources.probe import ProbeSource
 from ..monitor.state import events
-from ..probe.signals import FATAL_SIGNALS
+from ..probe.protocol import FATAL_SIGNALS
 from ..serial import Json
 from .command import connection_file_in
 from .connection_source import ConnectionSource

@@ -56,7 +56,9 @@ class ActivitySample:
     is_deadlocked: bool
 
 
-def look_at(snapshot: Snapshot, pid: int, ask: StackRequests, with_source: bool) -> ActivitySample:
+def sample_activity(
+    snapshot: Snapshot, pid: int, ask: StackRequests, with_source: bool
+) -> ActivitySample:
     own, faults = cell_thread(snapshot, pid), _major_faults(pid)
     family = _family_at_work(pid, own)
     is_swapping = _major_faults(pid) - faults >= _SWAPPING_FAULTS and _has_swapped(pid)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from ..activity.sampling import ActivitySample, StackRequests, look_at
+from ..activity.sampling import ActivitySample, StackRequests, sample_activity
 from ..concurrency.loop import MonitorLoop
 from ..concurrency.thread_pool import ThreadPool
 from ..sources.base import Source
@@ -43,7 +43,7 @@ class StackSampler:
         pid = snapshot.kernel.pid
         assert pid is not None
         self._under_way = looking = self._pool.submit(
-            lambda: (snapshot, look_at(snapshot, pid, self.requests, self._with_source))
+            lambda: (snapshot, sample_activity(snapshot, pid, self.requests, self._with_source))
         )
         self._loop.after(looking, self._forget)
         return looking

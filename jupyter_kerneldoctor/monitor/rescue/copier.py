@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import psutil
 
 from ...incidents import rescue_reasons
-from ...probe import channel
+from ...probe import protocol
 from ...system.linux import gil
 from ...system.linux.hold import Freeze
 from ...system.linux.threads import id_outside, thread_ids
@@ -47,16 +47,16 @@ class Copier:
 
     def of_crashed(self, freeze: Freeze) -> Copy:
         """Only the probe's thread runs."""
-        return self._attempt(channel.ASK_FOR_LAST_COPY, self.check(), freeze.wait_for_probe)
+        return self._attempt(protocol.ASK_FOR_LAST_COPY, self.check(), freeze.wait_for_probe)
 
     def of_exiting(self, freeze: Freeze) -> Copy:
         memory = self.check()
         if not freeze.park_exiting_thread():
             raise NoCopy(rescue_reasons.NO_ANSWER)
         try:
-            return self._attempt(channel.ASK_FOR_LAST_COPY, memory, freeze.wait_for_probe)
+            return self._attempt(protocol.ASK_FOR_LAST_COPY, memory, freeze.wait_for_probe)
         finally:
-            self.ask(channel.ASK_TO_UNPARK, ())
+            self.ask(protocol.ASK_TO_UNPARK, ())
 
     def of_living(self, cell_threads: tuple[int, ...]) -> tuple[Copy, bool]:
         """And whether the kernel was stuck."""
@@ -75,12 +75,14 @@ class Copier:
 
         def between_attempts() -> None:
             if parked:  # It may have been parked with a lock that the copy needs.
-                self.ask(channel.ASK_TO_UNPARK, ())
+                self.ask(protocol.ASK_TO_UNPARK, ())
 
         try:
-            return self._attempt(channel.ASK_FOR_COPY, memory, wait, between_attempts), bool(parked)
+            return self._attempt(protocol.ASK_FOR_COPY, memory, wait, between_attempts), bool(
+                parked
+            )
         except NoCopy:
-            self.ask(channel.ASK_TO_FORGET_COPIES, ())
+            self.ask(protocol.ASK_TO_FORGET_COPIES, ())
             raise NoCopy(rescue_reasons.NO_ANSWER_ALIVE) from None
 
     def _attempt(

@@ -12,7 +12,7 @@ from ...config import KernelDoctor
 from ...incidents import rescue_reasons
 from ...incidents.store.incidents import IncidentStore
 from ...model import Incident
-from ...probe.channel import ASK_TO_FORGET_COPIES
+from ...probe.protocol import ASK_TO_FORGET_COPIES
 from ...serial import Json, from_json, to_json
 from ..concurrency.loop import MonitorLoop
 from ..concurrency.thread_pool import ThreadPool

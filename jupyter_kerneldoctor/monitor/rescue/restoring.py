@@ -16,7 +16,7 @@ from jupyter_client.manager import KernelManager
 from ...containment import contained
 from ...incidents import rescue_reasons
 from ...model import Cell, Skipped, SourceCell
-from ...probe.channel import ASK_TO_RESTORE, RESTORE_MESSAGE
+from ...probe.protocol import ASK_TO_RESTORE, RESTORE_MESSAGE
 from ...serial import Json
 from ..concurrency.loop import MonitorLoop
 from .copy import NoCopy

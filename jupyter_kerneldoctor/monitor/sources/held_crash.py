@@ -43,7 +43,7 @@ class SuspectedCrash:
     copier: Copier
 
 
-class Hold:
+class CrashHolder:
     """On a thread of its own, so that it never waits in a queue."""
 
     def __init__(self, emit: Emit, on_copied: Callable[[Copy | str], None], seconds: float) -> None:

@@ -14,17 +14,14 @@ from collections.abc import Callable, Mapping, Sequence
 import psutil
 
 from ...containment import report_failure
-from ...probe.channel import (
+from ...probe.channel import peer_pid, receive_with_descriptors, send_bytes, send_with_descriptors
+from ...probe.protocol import (
     ASK_AFTER_CRASH,
     ASK_FOR_STACK,
     ASK_FOR_THREADS,
     QUIET_SECONDS,
-    peer_pid,
-    receive_with_descriptors,
-    send_bytes,
-    send_with_descriptors,
+    STACK_SIGNAL,
 )
-from ...probe.signals import STACK_SIGNAL
 from ...system.descriptors import poll, read_available
 from ...system.linux.procfs import read_text
 from ...system.memory.oom import has_ended

@@ -10,6 +10,7 @@ from ...containment import contained, report_failure
 from ...diagnosis.parsing.dumps import FATAL, last_dump
 from ...diagnosis.parsing.exit_status import exit_of
 from ...model import Argument, PythonFrame, PythonThread, Runtime, Variable
+from ...probe.protocol import ADDRESS_VARIABLE, NO_HOLD_VARIABLE, USER_STARTUP_VARIABLE, EventName
 from ...serial import Json, from_json
 from ..state import events
 from ..state.cell_log import Request, Run
@@ -23,12 +24,12 @@ _DUMP_START = re.compile(rf"{FATAL}.*\n*(?:Stack \()?|Stack \(most recent")
 def probe_variables(env: Mapping[str, str], address: str, hold: bool) -> dict[str, str]:
     added = {
         "PYTHONSTARTUP": str(Path(probe.__file__).with_name("startup.py")),
-        probe.ADDRESS_VARIABLE: address,
+        ADDRESS_VARIABLE: address,
     }
     if "PYTHONSTARTUP" in env:
-        added[probe.USER_STARTUP_VARIABLE] = env["PYTHONSTARTUP"]
+        added[USER_STARTUP_VARIABLE] = env["PYTHONSTARTUP"]
     if not hold:
-        added[probe.NO_HOLD_VARIABLE] = "1"
+        added[NO_HOLD_VARIABLE] = "1"
     return {**env, **added}
 
 
@@ -44,7 +45,7 @@ class ProbeMessages:
         except ValueError:
             return []  # Its beginning has been overwritten.
         with contained("reading the probe's events"):
-            if message["event"] == "hello":
+            if message["event"] == EventName.HELLO:
                 self.hello = message
                 return [events.KernelProcessFound(message["pid"]), attached(message)]
             return [event] if (event := self._event(message)) else []
@@ -64,9 +65,9 @@ class ProbeMessages:
 
     def _event(self, message: Json) -> Event | None:
         match message["event"]:
-            case "start":
+            case EventName.CELL_STARTED:
                 return self._cell_started(message)
-            case "end":
+            case EventName.CELL_FINISHED:
                 return events.CellFinished(
                     message["thread"],
                     message["time"],
@@ -76,29 +77,29 @@ class ProbeMessages:
                     message["exit_called"],
                     _frames(message),
                 )
-            case "nested":
+            case EventName.NESTED_CELL:
                 return events.CodeCompiled(message["thread"], message["file"], message["source"])
-            case "callback":
+            case EventName.CALLBACK:
                 return events.CallbackRunning(message["running"])
-            case "variables":
+            case EventName.VARIABLES:
                 return events.VariablesSized(tuple(Variable(**v) for v in message["variables"]))
-            case "stack":
+            case EventName.STACK:
                 return events.StackSeen(_frames(message))
-            case "threads":
+            case EventName.THREADS:
                 threads = (each | {"frames": _frames(each)} for each in message["threads"])
                 return events.ThreadsSeen(tuple(PythonThread(**each) for each in threads))
-            case "worker":
+            case EventName.WORKER_ENDED:
                 return _worker_ended(message)
-            case "signalled":
+            case EventName.WORKER_SIGNALLED:
                 return events.WorkerSignalled(message["pid"], exit_of(-message["signal"]).signal)
-            case "arguments":
+            case EventName.ARGUMENTS:
                 arguments = tuple(from_json(Argument, each) for each in message["arguments"])
                 return events.ArgumentsSeen(message["file"], message["line"], arguments)
-            case "ready":
+            case EventName.READY:
                 return events.Ready()
-            case "exiting" if message["requested"]:
+            case EventName.EXITING if message["requested"]:
                 return events.Exiting()
-            case "failure":
+            case EventName.FAILURE:
                 report_failure("running the probe in a kernel", message["text"])
         return None
 

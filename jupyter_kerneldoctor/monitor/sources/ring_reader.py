@@ -5,7 +5,7 @@ import itertools
 import mmap
 import os
 
-from ...probe.rings import (
+from ...probe.protocol import (
     COUNTS,
     EVENT_BYTES,
     EVENT_RING_AT,

@@ -14,8 +14,8 @@ assert sys.platform == "win32"
 
 from ...containment import start_thread
 from ...diagnosis.parsing.dumps import FATAL, last_dump
-from ...probe.channel import QUIET_SECONDS
-from ...probe.windows.link import CRASH, FOR_EVER, STACK_ASKED_AT, THREADS_ASKED_AT, Link, kernel32
+from ...probe.protocol import CRASH, QUIET_SECONDS, STACK_ASKED_AT, THREADS_ASKED_AT
+from ...probe.windows.link import FOR_EVER, Link, kernel32
 from ...system.inspection import Inspection
 from ...system.linux.threads import Thread
 from ...system.windows.loaded_modules import frames_at, loaded_modules

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from . import surroundings
 from .unpickling import Loader
-from .wire import Wire, WorkerLost
+from .wire import SenderLost, Wire
 
 _START_SECONDS = 20
 _SILENT_SECONDS, _SILENT_AGAIN_SECONDS = 10, 2
@@ -24,11 +24,11 @@ class Receiver:
         self,
         shell: Any,
         at_start: dict[str, Any],
-        start_worker: Callable[[int], None],
+        start_sender: Callable[[int], None],
         report: Callable[..., None],
     ) -> None:
         self._shell, self._at_start = shell, at_start
-        self._start_worker, self._report = start_worker, report
+        self._start_sender, self._report = start_sender, report
         self._restored: dict[str, object] = {}
         self._skipped: dict[str, dict[str, Any]] = {}
         self._silent_types: set[str] = set()
@@ -47,19 +47,19 @@ class Receiver:
         self._report(restored=list(self._restored), skipped=self._skipped, ending=ending)
 
     def _take_all(self) -> bool:
-        """False if a variable cost us the worker. The next one knows nothing of what was sent."""
+        """False if a variable cost us the sender. The next one knows nothing of what was sent."""
         ours, theirs = socket.socketpair()
         with contextlib.closing(Wire(ours)) as wire:
             try:
                 with theirs:
-                    self._start_worker(theirs.fileno())
+                    self._start_sender(theirs.fileno())
                 self._current = None
                 self._take_from(wire)
             except ConnectionError:
                 raise _Refused("copy-lost") from None
-            except WorkerLost as loss:
+            except SenderLost as loss:
                 if self._current is None:
-                    raise _Refused("no-worker") from None
+                    raise _Refused("no-sender") from None
                 self._skipped[self._current["name"]] = {
                     "why": "hang" if loss.is_silent else "crash"
                 }

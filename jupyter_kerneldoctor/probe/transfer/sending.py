@@ -1,4 +1,4 @@
-"""The copy's side. It runs in a worker that is thrown away, so any object may crash or hang it."""
+"""The copy's side. It runs in a sender that is thrown away, so any object may crash or hang it."""
 
 from __future__ import annotations
 

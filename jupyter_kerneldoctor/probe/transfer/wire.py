@@ -1,4 +1,4 @@
-"""Lines of JSON with raw bytes between them, over the socket from a copy's worker to a kernel."""
+"""Lines of JSON with raw bytes between them, over the socket from a copy's sender to a kernel."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import socket
 from typing import Any
 
 
-class WorkerLost(BaseException):
+class SenderLost(BaseException):
     """Not an Exception, which an object that is being rebuilt might catch."""
 
     def __init__(self, is_silent: bool) -> None:
@@ -27,12 +27,12 @@ class Wire:
     def receive(self) -> Any:
         line = self._attempt(self._file.readline)
         if not line.endswith(b"\n"):
-            raise WorkerLost(is_silent=False)
+            raise SenderLost(is_silent=False)
         return json.loads(line)
 
     def receive_into(self, buffer: Any) -> None:
         if self._attempt(self._file.readinto, buffer) < len(buffer):
-            raise WorkerLost(is_silent=False)
+            raise SenderLost(is_silent=False)
 
     def close(self) -> None:
         self._file.close()
@@ -43,4 +43,4 @@ class Wire:
         try:
             return call(*arguments)
         except OSError as error:
-            raise WorkerLost(isinstance(error, socket.timeout)) from None
+            raise SenderLost(isinstance(error, socket.timeout)) from None

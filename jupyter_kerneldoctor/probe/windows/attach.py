@@ -16,8 +16,9 @@ from ..channel import EventChannel
 from ..children import Children
 from ..hooks import hook_kernel, introduction, is_ipykernel
 from ..import_hook import ImportWatch
+from ..protocol import STACK_ASKED_AT, THREADS_ASKED_AT, EventName
 from .crashes import watch_for_crashes
-from .link import FOR_EVER, STACK_ASKED_AT, THREADS_ASKED_AT, Link, kernel32, now
+from .link import FOR_EVER, Link, kernel32, now
 from .unicode_console import give_console_back
 
 _COMMITTED_AT, _WORDS = 7, 9  # in PROCESS_MEMORY_COUNTERS, as words of 64 bits
@@ -45,7 +46,7 @@ def _set_up(shell: Any, channel: EventChannel, link: Link, hold: bool, consoles:
     sys.meta_path.insert(0, imports)
     hook_kernel(shell, channel, cells)
     _thread.start_new_thread(_serve, (link, channel, cells))
-    channel.send("hello", main_thread=_thread.get_ident(), **introduction(shell))
+    channel.send(EventName.HELLO, main_thread=_thread.get_ident(), **introduction(shell))
 
 
 def _forget_dumps(link: Link) -> None:

@@ -16,8 +16,9 @@ from typing import Any
 assert sys.platform == "win32"
 
 from ..import_hook import ImportWatch
+from ..protocol import FRAMES
 from ..worker_dumps import STARTS_A_JVM
-from .link import FRAMES, Link, address_of, kernel32
+from .link import Link, address_of, kernel32
 
 _HOLD_MILLISECONDS = 10_000  # The server ends the wait sooner, unless it is suspended.
 _STACK_OVERFLOW = 0xC00000FD

@@ -8,18 +8,12 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
-import struct
 import sys
 from typing import Any
 
 assert sys.platform == "win32"
+from ..protocol import ALL_BYTES
 
-from ..rings import ALL_BYTES
-
-# Output has no ring here, which leaves room for a crash and for requests.
-FRAMES = 62
-CRASH = struct.Struct(f"2Q{FRAMES}Q")  # the thread, the faulting address, and return addresses
-STACK_ASKED_AT, THREADS_ASKED_AT = CRASH.size, CRASH.size + 1
 FOR_EVER = 0xFFFFFFFF
 _TICKS_BEFORE_1970, _TICKS_A_SECOND = 116_444_736_000_000_000, 1e7
 

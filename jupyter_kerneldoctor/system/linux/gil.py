@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 
+from ...probe.protocol import PARK_MAIN_SIGNAL, PARK_SIGNAL, PARKING_SIGNALS
 from .threads import signal_thread, status_of, thread_ids
 from .waits import ProcessWaits
 
@@ -11,7 +12,6 @@ _LOOKING_SECONDS, _BETWEEN_LOOKS_SECONDS = 0.25, 0.002
 
 def is_armed(pid: int) -> bool:
     """Unhandled, these signals would end the kernel with the wrong status."""
-    from ...probe.signals import PARKING_SIGNALS  # Unix only
 
     status = status_of(pid, pid)
     return all(status.has("SigCgt", number) for number in PARKING_SIGNALS)
@@ -19,7 +19,6 @@ def is_armed(pid: int) -> bool:
 
 def park(pid: int, threads: Iterable[int]) -> list[int]:
     """Returns those that were told to. The probe's own thread blocks the signal."""
-    from ...probe.signals import PARK_SIGNAL
 
     waiting = waiters(pid)
     told = [each for each in threads if each not in waiting] if is_armed(pid) else []
@@ -46,7 +45,6 @@ def waiters(pid: int) -> list[int]:
 
 def end_pause(pid: int, threads: Iterable[int]) -> None:
     """Any signal cuts it short, and this one means nothing more to them."""
-    from ...probe.signals import PARK_MAIN_SIGNAL
 
     for thread in threads:
         signal_thread(pid, thread, PARK_MAIN_SIGNAL)
@@ -54,7 +52,6 @@ def end_pause(pid: int, threads: Iterable[int]) -> None:
 
 def park_main_thread_safely(pid: int) -> None:
     """Between two bytecodes, where Python's own state is whole."""
-    from ...probe.signals import PARK_MAIN_SIGNAL
 
     signal_thread(pid, pid, PARK_MAIN_SIGNAL)
 

@@ -9,6 +9,17 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ...probe.protocol import (
+    EXIT_MARK,
+    EXIT_WAIT_SECONDS,
+    FATAL_SIGNALS,
+    LONGEST_PARK_SECONDS,
+    MARK_BITS,
+    PARK_SIGNAL,
+    PAUSE_SIGNAL,
+    STACK_SIGNAL,
+    hold_mark,
+)
 from . import gil
 from .threads import signal_thread, status_of, thread_ids
 
@@ -27,7 +38,6 @@ class HeldProcess:
 
 def find_held(pid: int, dumped_signal: str | None) -> HeldProcess | None:
     """`dumped_signal` is what this kernel's own faulthandler reported, if it did."""
-    from ...probe.signals import FATAL_SIGNALS, MARK_BITS, hold_mark  # Unix only
 
     status = status_of(pid, pid)
     # The handler is one-shot, so it is gone once it has been entered.
@@ -44,12 +54,10 @@ def find_held(pid: int, dumped_signal: str | None) -> HeldProcess | None:
 
 def find_exiting(pid: int) -> HeldProcess | None:
     """The thread that waits in the probe's exit handler (see probe.exits)."""
-    from ...probe.exits import EXIT_MARK, WAIT_SECONDS
-    from ...probe.signals import MARK_BITS, STACK_SIGNAL
 
     marks = {each: status_of(pid, each).signals("SigBlk") & MARK_BITS for each in thread_ids(pid)}
     thread = next((each for each, mark in marks.items() if mark == EXIT_MARK), None)
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + EXIT_WAIT_SECONDS
     while thread and time.monotonic() < deadline:
         status = status_of(pid, thread)
         if "State:\tS" in status.text and not status.has("SigBlk", STACK_SIGNAL):
@@ -99,7 +107,6 @@ class Freeze:
 
     def have_stack_dumped(self, thread: int) -> None:
         """By faulthandler, as the thread's first act on thawing. The others run meanwhile."""
-        from ...probe.signals import STACK_SIGNAL
 
         def is_unanswered() -> bool:
             status = status_of(self._held.pid, thread)
@@ -117,7 +124,6 @@ class Freeze:
     def let_only_the_probe_run(self) -> bool:
         """The crashed thread lets go of the GIL. The others stop as they thaw, but the probe's
         blocks that signal. If one of them holds a lock that it needs, no answer comes."""
-        from ...probe.signals import PARK_SIGNAL, PAUSE_SIGNAL
 
         pid, crashed = self._held.pid, self._held.thread
         with self._lock:
@@ -182,10 +188,8 @@ def release(held: HeldProcess) -> None:
 
 def end_if_parked_for_good(held: HeldProcess) -> None:
     """An exiting thread that we parked needs the GIL to go on, and a stuck thread may have it."""
-    from ...probe.parking import LONGEST_SECONDS
-    from ...probe.signals import PARK_SIGNAL
 
-    deadline = time.monotonic() + LONGEST_SECONDS + 1
+    deadline = time.monotonic() + LONGEST_PARK_SECONDS + 1
     while held.thread and status_of(held.pid, held.thread).has("SigBlk", PARK_SIGNAL):
         if time.monotonic() > deadline:
             return _send(held.pid, signal.SIGKILL)

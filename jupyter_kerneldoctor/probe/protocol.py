@@ -1,0 +1,88 @@
+"""The probe and the monitor agree on everything in this module, and both import it.
+
+`startup.py` and `standalone/inside/` run before they can import it, so they spell out the few
+values that they need. tests/probe/test_protocol.py checks that those agree.
+"""
+
+from __future__ import annotations
+
+import signal
+import struct
+from typing import Any
+
+# The monitor sets these variables for the launch, and the probe removes them.
+ADDRESS_VARIABLE = "KERNELDOCTOR_PROBE"
+NO_HOLD_VARIABLE = "KERNELDOCTOR_PROBE_NO_HOLD"
+USER_STARTUP_VARIABLE = "KERNELDOCTOR_USER_STARTUP"
+
+# Each request is one byte on the Unix socket.
+ASK_FOR_STACK, ASK_AFTER_CRASH, ASK_TO_FORGET_COPIES, ASK_TO_UNPARK = b"?", b"!", b"f", b"u"
+ASK_FOR_THREADS = b"t"
+ASK_FOR_COPY, ASK_FOR_LAST_COPY, ASK_TO_RESTORE = b"c", b"d", b"r"  # each with two descriptors
+RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
+
+# The server looks again, later than this after each call, so calls in between can be left out.
+QUIET_SECONDS = 0.025
+
+
+class EventName:
+    """Each line of JSON in the event ring has one of these names in its field `event`."""
+
+    HELLO = "hello"
+    READY = "ready"
+    CELL_STARTED = "start"
+    CELL_FINISHED = "end"
+    NESTED_CELL = "nested"
+    CALLBACK = "callback"
+    VARIABLES = "variables"
+    STACK = "stack"
+    THREADS = "threads"
+    ARGUMENTS = "arguments"
+    WORKER_ENDED = "worker"
+    WORKER_SIGNALLED = "signalled"
+    EXITING = "exiting"
+    FAILURE = "failure"
+
+
+# Windows has neither SIGBUS nor SIGURG, and uses none of these signals.
+_FATAL_NAMES = ("SIGILL", "SIGABRT", "SIGBUS", "SIGFPE", "SIGSEGV")
+FATAL_SIGNALS = tuple(signal.Signals[name] for name in _FATAL_NAMES if hasattr(signal, name))
+# This one asks for the Python stack. It is ignored by default, so it is harmless wherever it lands.
+STACK_SIGNAL: Any = getattr(signal, "SIGURG", None)
+# These are for a kernel that is ending. They make a thread release the GIL at once, stop a thread,
+# and make the main thread release the GIL before its next bytecode.
+PARKING_SIGNALS = PARK_SIGNAL, PAUSE_SIGNAL, PARK_MAIN_SIGNAL = 40, 39, 38
+LONGEST_PARK_SECONDS = 5
+MARK_BITS = 0xFFFFFF << 40
+
+
+def hold_mark(signal_number: int) -> int:
+    """The real-time signals that a held thread blocks. The server reads the pattern in /proc, and
+    so can never mistake a living kernel for a dying one."""
+    return 1 << 62 | 1 << 60 | 1 << (40 + signal_number)
+
+
+EXIT_MARK = hold_mark(0)
+EXIT_WAIT_SECONDS = 1  # The monitor ends the wait, so only a slow one uses it up.
+
+# The shared memory holds two rings of output, a note and one ring of events.
+# Each ring begins with the number of bytes ever written, and the number of marks.
+COUNTS = struct.Struct("2Q")
+MARK = struct.Struct("Qd")  # from this byte on, output dates from this time
+NOTE = struct.Struct("d1016s")  # from the server: why it interrupts the cell that began then
+MARKS = 1024
+READ_BYTES = 4096  # as much as a pipe that polls as writable takes without waiting
+OUTPUT_BYTES = 96 * 1024
+EVENT_BYTES = 512 * 1024
+
+OUTPUT_DATA_AT = COUNTS.size + MARKS * MARK.size
+OUTPUT_RING_BYTES = OUTPUT_DATA_AT + OUTPUT_BYTES
+OUTPUT_RING_AT = {1: 0, 2: OUTPUT_RING_BYTES}
+NOTE_AT = 2 * OUTPUT_RING_BYTES
+EVENT_RING_AT = NOTE_AT + NOTE.size
+ALL_BYTES = EVENT_RING_AT + COUNTS.size + EVENT_BYTES
+
+# On Windows output has no ring, which leaves room for a crash and for requests.
+FRAMES = 62
+CRASH = struct.Struct(f"2Q{FRAMES}Q")  # the thread, the faulting address, and return addresses
+STACK_ASKED_AT, THREADS_ASKED_AT = CRASH.size, CRASH.size + 1
