@@ -1,4 +1,4 @@
-"""Turns the flight records of servers that are gone into incidents."""
+"""This module turns the flight records of servers that are gone into incidents."""
 
 import contextlib
 import tempfile
@@ -51,7 +51,7 @@ class FlightRecovery:
                     path.unlink()
 
     def _file_once(self, record: FlightRecord, life_id: str) -> str:
-        """Its own server, or another that looked, may have filed this death already."""
+        """File the death, unless its own server or another one has filed it already."""
         incidents = self._incidents
         for filed in incidents.store.list(kernel_id=record.case.kernel.id, kind="death"):
             if filed["id"].endswith(id_suffix(life_id)):
@@ -64,7 +64,7 @@ class FlightRecovery:
         return incidents.file(incidents.build("death", _lost(record), life_id)).id
 
     def _age(self, path: Path) -> float:
-        """By the file server's clock, which other hosts' clocks need not agree with."""
+        """Return a file's age by the file server's clock, which may differ from this host's."""
         try:
             with tempfile.NamedTemporaryFile(dir=self._folder, prefix=".", suffix=".tmp") as now:
                 present = Path(now.name).stat().st_mtime

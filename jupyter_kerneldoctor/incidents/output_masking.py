@@ -1,4 +1,4 @@
-"""Masks credentials in a kernel's output, before it is diagnosed or stored."""
+"""This module masks credentials in a kernel's output, before it is diagnosed or stored."""
 
 import functools
 import os
@@ -26,14 +26,14 @@ _SHELLS_NOTICE = re.compile(
 
 
 class OutputMasker:
-    """Knows the patterns, the secrets that it is given, and the credentials in `sources`."""
+    """A masker hides known patterns, the `secrets` given, and the credentials in `sources`."""
 
     def __init__(self, secrets: Iterable[str], sources: Iterable[str]) -> None:
         self._secrets, self._sources = secrets, sources
 
     @functools.cached_property
     def _known(self) -> KnownTexts:
-        """It is built only for a kernel that has written something."""
+        """The known secrets are collected only for a kernel that has written something."""
         secrets = [*self._secrets, *credentials_in_environment(os.environ)]
         secrets += (each for source in self._sources for each in _credentials_in_cell(source))
         return KnownTexts(dict.fromkeys(secrets, REDACTED))
@@ -42,7 +42,8 @@ class OutputMasker:
         return self.pieces([(0, text)])[0][1]
 
     def pieces(self, pieces: Pieces) -> Pieces:
-        """A secret may span pieces. Its mark goes into the piece in which it begins."""
+        """Return the pieces with their secrets masked. A secret may span pieces. Its mark goes into
+        the piece in which it begins."""
         plain = [(time, _COLOUR.sub("", text)) for time, text in pieces]
         whole = "".join(text for _, text in plain)
         if not (whole and (masks := merged(self._masks(whole))[::-1])):
@@ -70,5 +71,5 @@ class OutputMasker:
 
 @functools.lru_cache(maxsize=512)
 def _credentials_in_cell(source: str) -> tuple[str, ...]:
-    """A flight record is written again and again, with the same cells."""
+    """The result is cached, because each flight record has the same cells as the last."""
     return tuple(credentials_in(source, is_code=True))

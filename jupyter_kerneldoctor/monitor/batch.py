@@ -1,4 +1,4 @@
-"""Without a server (nbconvert, papermill, `jupyter execute`), verdicts go to stderr."""
+"""This module starts a monitor with no server, as for nbconvert. Its verdicts go to stderr."""
 
 from traitlets.config import Config
 
@@ -16,7 +16,7 @@ def start_batch_monitor(config: Config) -> KernelMonitor:
     consoles = {1: Console(1), 2: Console(2)}
 
     def say(text: str) -> None:
-        """Behind the kernel's own last words."""
+        """Write to stderr after the kernel's own last output."""
         consoles[2].write(text.encode(errors="backslashreplace"))
         consoles[2].flush()
 

@@ -1,8 +1,6 @@
-"""Tells a dead kernel's clients why, as an error in the cell that was running. The loop runs it.
-
-Clients try the kernel's iopub address again every 0.1 to 0.2 s, so we listen there for a moment.
-No reply is sent, so each still learns of the death in its own way.
-"""
+"""This module shows why a kernel died, as an error in the cell that was running. Clients try the
+kernel's iopub address again every 0.1 to 0.2 s, so we listen there for a moment. No reply is sent,
+so each client still learns of the death in its own way."""
 
 import contextlib
 import threading
@@ -46,7 +44,7 @@ class CellMessage:
         return (self._exited_at or now) + self._verdict_seconds - now
 
     def stop(self) -> bool:
-        """From any thread. True once the port is free for good."""
+        """Stop sending, and return whether the port is free for good. Any thread may call this."""
         self._is_stopped.set()
         return not self._speaking.locked()
 
@@ -92,7 +90,7 @@ class CellMessage:
             yield socket if is_bound else None
 
     def _serve(self, socket: "zmq.Socket[Any]", messages: list[list[bytes]]) -> None:
-        """Each client gets a topic of its own, and so each message once, whenever it comes."""
+        """Give each client a topic of its own, so that it gets each message exactly once."""
         import zmq
 
         began, clients = time.monotonic(), 0

@@ -1,7 +1,6 @@
-"""Takes one life from its ending to a complete incident, step by step, on the loop's thread.
-
-Each step that can block runs on a worker. One that fails is logged, and the rest still run.
-"""
+"""This module takes a kernel's death from its first sign to a complete incident. The steps are
+chained on the monitor's loop, and each one that can block runs in a thread pool. If a step fails,
+that is logged and the others still run."""
 
 import time
 from collections.abc import Callable
@@ -34,7 +33,7 @@ class DeathHandler:
         rescue: RescueInProgress,
         previous: "Future[FiledDeath | None]",
     ) -> None:
-        """`previous` is the `filed` of this kernel's last life."""
+        """`previous` is the `filed` future of the process that this kernel had before."""
         self._loop, self._pools, self._state, self._new_snapshot = loop, pools, state, snapshot
         self._catch_up, self._filer, self._rescue = catch_up, filer, rescue
         self._previous = previous
@@ -47,7 +46,7 @@ class DeathHandler:
         self.completed: Future[None] = Future()
 
     def begin(self, ending: Ending) -> None:
-        """The first ending counts: a held kernel exits too."""
+        """Begin to handle the death. Only the first call counts, since a held kernel exits too."""
         if not self.has_begun:
             self.has_begun = True
             self._drain(lambda: self._take_snapshot(ending))
@@ -94,7 +93,7 @@ class DeathHandler:
         self._loop.after(filing, lambda: self.filed.set_result(filing.result()))
 
     def _after_hold(self) -> None:
-        """All else is as it was at the crash."""
+        """Add the stack and arguments seen during the hold to the snapshot taken at the crash."""
         state = self._state
         self._snapshot = self._snapshot and replace(
             self._snapshot,

@@ -1,4 +1,4 @@
-"""Watches any number of kernels, in a server or a batch run alike. Call it from any thread."""
+"""A `KernelMonitor` watches any number of kernels. Any thread may call its public methods."""
 
 import asyncio
 import atexit
@@ -84,7 +84,7 @@ class KernelMonitor:
 
     @property
     def is_open(self) -> bool:
-        """A forked child has the object, and none of its threads."""
+        """Return whether kernels can be watched. A forked child has this object but no threads."""
         return self._pid == os.getpid() and not self._is_closing
 
     def watch(
@@ -164,7 +164,7 @@ class KernelMonitor:
         self._pools.warnings.run(change)
 
     def sync_with_server(self, kernel_ids: Collection[str], notebooks: Mapping[str, str]) -> None:
-        """With a server's kernels. It drops one that it gave up on without a word."""
+        """Follow renames, and forget the dead kernels that the server has silently dropped."""
 
         def apply() -> None:
             for kernel_id, watcher in list(self._latest.items()):
@@ -189,7 +189,7 @@ class KernelMonitor:
         return self._copies.refusal
 
     def recover_lost_kernels(self) -> None:
-        """Again and again, since a record from elsewhere is lost only after a silence."""
+        """Keep looking for lost flight records. Another host's is lost only after a silence."""
 
         def look(pause: float) -> None:
             own = {watcher.state.launch.life_id for watcher in self._open}
@@ -205,7 +205,7 @@ class KernelMonitor:
         self.loop.post(self._stop_if_done)
 
     def close(self) -> None:
-        """Living kernels carry on alone. Waits a little for the verdicts under way."""
+        """Stop watching, and wait briefly for the verdicts under way. Living kernels carry on."""
 
         def abandon_living() -> None:
             for watcher in list(self._open):
@@ -245,7 +245,7 @@ class KernelMonitor:
         # Its death may have moved an OOM counter that the others share.
         for other in () if watcher.state.asked_to_end else self._open:
             if not other.state.is_dying:
-                other.memory.nudge()
+                other.memory.sample_soon()
         self._stop_if_done()
 
     def _stop_if_done(self) -> None:

@@ -1,4 +1,4 @@
-"""The environment variables that recent kernels were launched with, kept only in memory."""
+"""This module remembers the environment variables of recent launches, in memory only."""
 
 import sys
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ MOST_KERNELS = 200
 
 
 class LaunchVariables:
-    """They outlive their kernel, since a trial of its death may come later."""
+    """The variables outlive their kernel, since a trial of its death may come later."""
 
     def __init__(self) -> None:
         self._by_kernel: dict[str, Mapping[str, str]] = {}  # oldest first

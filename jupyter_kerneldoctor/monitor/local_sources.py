@@ -1,4 +1,5 @@
-"""Gives a watcher the sources that there are for a kernel which we launch on this machine."""
+"""This module gives a watcher the sources that there are for a kernel which we launch on this
+machine."""
 
 import contextlib
 import os
@@ -30,7 +31,7 @@ class LocalSources:
         self._pipes = LaunchPipes(monitor.consoles)
 
     def prepare(self, options: Mapping[str, Any], with_probe: bool) -> dict[str, Any]:
-        """Popen's options, with our pipes and the probe's variables."""
+        """Return Popen's options, with our pipes and the probe's variables added."""
         watcher, monitor = self._watcher, self._monitor
         watcher.add_source(self._pipes)
         options = self._pipes.added_to(options)
@@ -55,7 +56,7 @@ class LocalSources:
     def after_launch(
         self, process: "subprocess.Popen[bytes] | None", manager: KernelManager | None
     ) -> None:
-        """Also after a launch that failed."""
+        """Start the sources that need the process. `process` is None if the launch failed."""
         self._pipes.close_inlets()
         watcher, monitor = self._watcher, self._monitor
         if process is None:

@@ -1,7 +1,5 @@
-"""One life of one kernel: applies its sources' events, and starts whatever they call for.
-
-Any thread may call `emit` and `add_source`. The rest belongs to the loop's, unless it says so.
-"""
+"""A `KernelWatcher` applies the events of one kernel process, and passes each to the right part.
+Any thread may call `emit` and `add_source`. Everything else runs on the monitor's loop."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -97,7 +95,7 @@ class KernelWatcher:
         self._loop.post(self.sources.add, source)
 
     def abandon(self) -> None:
-        """Leaves a living kernel to carry on alone."""
+        """Leave a living kernel to carry on alone."""
         self.state.apply(events.Exited(None))
         self.memory.stop()
         self.hangs.close()
@@ -154,9 +152,9 @@ class KernelWatcher:
                 self._hold.look_for_exit(copier)
             case events.Launched():
                 self.hangs.on_launched()
-                self.memory.nudge()
+                self.memory.sample_soon()
             case events.KernelProcessFound() | events.Ready():
-                self.memory.nudge()
+                self.memory.sample_soon()
         if self.state.pid is None:
             self._recorder.keep_up()  # No samples come for a kernel on another machine.
 

@@ -1,2 +1,2 @@
-"""Runs inside an IPython kernel: standard library only, Python 3.7 syntax, no imports from
-outside this folder."""
+"""The probe runs inside an IPython kernel, on Python 3.7 or later. It may import only the standard
+library and the modules in this folder."""

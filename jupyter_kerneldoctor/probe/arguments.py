@@ -1,8 +1,6 @@
-"""Describes what one line of a running frame uses: types, shapes and sizes, never values.
-
-None of the user's code runs. Names come from the bytecode, attributes from instance dictionaries,
-and only the exact types below are asked for their shape.
-"""
+"""This module describes what one line of a running frame uses: types, shapes and sizes, never
+values. None of the user's code runs. Names come from the bytecode, attributes from instance
+dictionaries, and only the exact types below are asked for their shape."""
 
 from __future__ import annotations
 
@@ -12,7 +10,7 @@ import itertools
 import types
 from typing import Any, Iterator
 
-from .variables import NOT_DATA, Sizer, loaded_type, type_name
+from .variable_sizes import NOT_DATA, Sizer, loaded_type, type_name
 
 MOST_ARGUMENTS = 8
 _MOST_INSTRUCTIONS = 20_000
@@ -66,7 +64,7 @@ def describe_line(frame: types.FrameType, has_crashed: bool) -> list[dict[str, A
 
 
 def _paths(frame: types.FrameType) -> Iterator[list[str]]:
-    """Each name of the statement, with the attributes that are taken of it."""
+    """Yield each name in the statement, with the attributes that are taken of it."""
     path: list[str] = []
     for instruction in _statement(frame):
         name, argument = instruction.opname, instruction.argval
@@ -83,7 +81,7 @@ def _paths(frame: types.FrameType) -> Iterator[list[str]]:
 
 
 def _statement(frame: types.FrameType) -> list[dis.Instruction]:
-    """From the end of the statement before, since a call's arguments can span lines."""
+    """Return the running statement's instructions, which can span several lines."""
     starts, line = dict(dis.findlinestarts(frame.f_code)), None
     statement: list[dis.Instruction] = []
     for instruction in itertools.islice(dis.get_instructions(frame.f_code), _MOST_INSTRUCTIONS):
@@ -98,7 +96,7 @@ def _statement(frame: types.FrameType) -> list[dis.Instruction]:
 
 
 def _stored_attribute(owner: object, name: str) -> object:
-    """Not a property, a method, or anything of a module's or a class's."""
+    """Return an attribute from an instance's `__dict__`, without running a property."""
     if owner is _MISSING or issubclass(type(owner), NOT_DATA):
         return _MISSING
     classes = type.__dict__["__mro__"].__get__(type(owner))

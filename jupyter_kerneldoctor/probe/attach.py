@@ -1,4 +1,4 @@
-"""Connects the parts of the probe to the shell and to the server."""
+"""This module connects the parts of the probe to the shell and to the server."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .children import Children
 from .faults import Faults
 from .handover import hand_over
 from .hooks import hook_kernel, introduction, is_ipykernel
-from .import_hook import ImportWatch
+from .import_hook import ImportHook
 from .own_process import OwnProcess
 from .protocol import PARKING_SIGNALS
 from .requests import Requests
@@ -33,7 +33,7 @@ def attach(shell: Any, address: str, hold: bool) -> None:
 
 def _set_up(shell: Any, channel: Channel, hold: bool) -> None:
     taps = [Tap(stream, channel.memory) for stream in (sys.stdout, sys.stderr) if Tap.fits(stream)]
-    faults, imports = Faults(), ImportWatch()
+    faults, imports = Faults(), ImportHook()
     cells = Cells(shell, channel, OwnProcess(), CellEdge(taps).cross)
     for tap in taps:
         tap.install()
@@ -73,7 +73,7 @@ def _serve(channel: Channel, taps: list[Tap], requests: Requests, faults: Faults
 
 
 def _connect_consoles(taps: list[Tap], routes: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Takes the server out of the way where it has nothing to learn, and returns the routes that
+    """Take the server out of the way where it has nothing to learn, and return the routes that
     still lead through it. What is written to `sys.stderr.fileno()` can be last words."""
     for pipe, console in routes[:]:
         on_route = [tap for tap in taps if os.path.sameopenfile(tap.original, pipe)]

@@ -1,4 +1,5 @@
-"""Tells the server about each cell before it runs, since an iopub message can die unsent."""
+"""This module tells the server about each cell before it runs, since an iopub message can die
+unsent."""
 
 from __future__ import annotations
 
@@ -16,7 +17,7 @@ from .arguments import describe_line
 from .channel import EventChannel
 from .protocol import NOTE, NOTE_AT, EventName
 from .stacks import DEEPEST_STACK, all_threads, current_frames, frames_from, thread_id
-from .variables import largest_variables, type_name
+from .variable_sizes import largest_variables, type_name
 
 LONGEST_SOURCE = 64_000
 _LONGEST_ERROR = 4_000
@@ -31,7 +32,7 @@ class Cells:
     def __init__(
         self, shell: Any, channel: EventChannel, process: Any, cross_edge: Callable[[], None]
     ) -> None:
-        """`process` is like `process.Process`. `cross_edge` runs as a cell starts and ends."""
+        """`process` is like an `OwnProcess`. `cross_edge` runs as a cell starts and ends."""
         self._shell, self._channel, self._cross_edge = shell, channel, cross_edge
         self.process = process
         # For each thread, since subshells run cells side by side: the request and its cell.
@@ -87,7 +88,7 @@ class Cells:
         )
 
     def after(self, result: Any) -> None:
-        """May be called again, if an interrupt cut it short."""
+        """Report the end of a cell. This may be called again if an interrupt cut it short."""
         self._next_count = self._shell.execution_count
         thread = _thread.get_ident()
         _, info = self._running.get(thread, (None, None))
@@ -139,7 +140,7 @@ class Cells:
             print(words.rstrip(b"\0").decode(errors="replace"), file=sys.stderr)
 
     def report_stack(self) -> None:
-        """Called on the probe's own thread, when memory grows and a kill may follow."""
+        """Send the cell's stack. The probe's thread does this when memory grows towards a kill."""
         if self._running:
             self._channel.send(EventName.STACK, frames=frames_from(self.innermost_frame()))
         self._report_arguments(has_crashed=False)
@@ -148,17 +149,17 @@ class Cells:
         self._channel.send(EventName.THREADS, threads=all_threads(list(self._running)))
 
     def innermost_frame(self) -> FrameType | None:
-        """Of the running cell's thread."""
+        """Return the innermost frame of the running cell's thread."""
         threads = list(self._running)
         return current_frames().get(threads[-1]) if threads else None
 
     def report_last_line(self) -> None:
-        """Likewise, after a crash, when every other thread stands still."""
+        """Send what the last line was using, after a crash has stopped every other thread."""
         gc.disable()  # It would run the user's finalizers.
         self._report_arguments(has_crashed=True)
 
     def _report_arguments(self, has_crashed: bool) -> None:
-        """Of the innermost line that is the running cell's, or in a file of the user's."""
+        """Describe the innermost line that is in the running cell or in a file of the user's."""
         frame = self.innermost_frame()
         while frame is not None and not self._is_users(frame.f_code.co_filename):
             frame = frame.f_back
@@ -180,12 +181,12 @@ class Cells:
         return name_code(info.raw_cell, info.raw_cell, count) if name_code else None
 
     def _exit_was_called(self) -> bool:
-        """By this cell: `exit_now` stays set for those queued behind it, and a shutdown sets it."""
+        """Return whether this cell called exit(). `exit_now` alone is also set for later cells."""
         payloads = self._shell.payload_manager.read_payload() if self._shell.exit_now else ()
         return any(payload.get("source") == "ask_exit" for payload in payloads)
 
     def _report_variables(self, memory: int) -> None:
-        """Only when the answer can have changed, so that most cells pay nothing."""
+        """Send the largest variables only if they can have changed, so most cells pay nothing."""
         namespace = self._shell.user_ns
         if abs(memory - self._sized_at) < _RESIZE_AFTER_BYTES and all(
             id(namespace.get(name)) == identity for name, identity in self._sized.items()
@@ -198,7 +199,7 @@ class Cells:
 
 
 def _describe(error: BaseException | None) -> str:
-    """The exception and its causes, root first, from their arguments: `str` could run anything."""
+    """Describe the exception and its causes from their arguments, as `str` could run anything."""
     lines: list[str] = []
     while error is not None and len(lines) < 4:
         arguments = BaseException.__dict__["args"].__get__(error)

@@ -1,5 +1,5 @@
-"""The probe's link to the server: lines of JSON in a ring, and a Unix socket that passes
-descriptors and says when there is something to read. The kernel never waits for the server."""
+"""The probe writes lines of JSON to a ring, and never waits for the server. A Unix socket passes
+descriptors, and tells the server when there is something to read."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ def send_with_descriptors(link: socket.socket, message: object, descriptors: Seq
 
 
 def receive_bytes(link: socket.socket) -> tuple[bytes, list[int]]:
-    """The system ends a read at a byte that carries descriptors."""
+    """Return the next bytes and their descriptors. The system ends a read at a byte that carries
+    descriptors."""
     descriptors = array.array("i")
     room = socket.CMSG_SPACE(_MOST_DESCRIPTORS * descriptors.itemsize)
     data, extras, _, _ = link.recvmsg(65536, room, getattr(socket, "MSG_CMSG_CLOEXEC", 0))
@@ -48,7 +49,7 @@ def receive_bytes(link: socket.socket) -> tuple[bytes, list[int]]:
 
 
 def receive_with_descriptors(link: socket.socket) -> tuple[Any, list[int]]:
-    """The first message, which is sent in one piece. Calls behind it are dropped."""
+    """Return the first line of JSON and its descriptors. Any bytes after that line are dropped."""
     data, descriptors = receive_bytes(link)
     while b"\n" not in data:
         more = link.recv(65536)
@@ -59,7 +60,7 @@ def receive_with_descriptors(link: socket.socket) -> tuple[Any, list[int]]:
 
 
 def peer_pid(link: socket.socket) -> int | None:
-    """As this process's namespace numbers it. Linux only."""
+    """Return the pid of the other end in this process's namespace, or None outside Linux."""
     if not hasattr(socket, "SO_PEERCRED"):
         return None
     credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
@@ -89,8 +90,9 @@ class EventChannel:
             self._called_at = now
 
     def _write_waiting(self) -> None:
-        """Takes no lock: a signal handler, a finalizer or a fork can come here in the middle of a
-        write, and would wait for ever. A sender that is not alone leaves its line to the other."""
+        """Write the queued lines, or leave them to a writer that is already at work. This takes no
+        lock: a signal handler, a finalizer or a fork can come here in the middle of a write, and
+        would wait for ever."""
         writer = object()
         while self._waiting and not self._writers:
             try:
@@ -101,7 +103,7 @@ class EventChannel:
                 self._writers.discard(writer)
 
     def contained(self, function: Callable[..., None]) -> Callable[..., None]:
-        """Sends the function's failures to the server's log, never to the notebook."""
+        """Send the function's failures to the server's log, never to the notebook."""
 
         @functools.wraps(function)
         def run(*arguments: object) -> None:
@@ -133,7 +135,7 @@ class Channel(EventChannel):
         os.register_at_fork(after_in_child=self._leave_to_parent)
 
     def _call_server(self) -> None:
-        """It fails if the socket is full, and so has been called already; or if it is gone."""
+        """Wake the server. A failure means that it has been woken already, or has gone."""
         self._send(self.socket.fileno(), b"!", _ONE_BYTE, _NO_WAIT_NO_SIGPIPE)
 
     def _leave_to_parent(self) -> None:
@@ -146,7 +148,7 @@ class Channel(EventChannel):
         os.close(self._memory_descriptor)
 
     def give_up(self, error: Exception) -> None:
-        """Tells the server of the failure, in place of the introduction."""
+        """Tell the server of the failure, in place of the introduction."""
         self.open = False
         with self.socket:
             send_with_descriptors(self.socket, {"failure": describe_failure(error)}, [])

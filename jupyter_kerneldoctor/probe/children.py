@@ -1,8 +1,6 @@
-"""Tells the server of each child that ends badly, as the kernel's own code learns of it.
-
-Nothing here waits for a child or handles a signal. The libraries that do keep its status in an
-attribute, and we hear that being set.
-"""
+"""This module tells the server of each child that ends badly, as the kernel's own code learns of
+it. Nothing here waits for a child or handles a signal. The libraries that do keep its status in an
+attribute, and we hear that being set."""
 
 from __future__ import annotations
 
@@ -20,7 +18,7 @@ from . import worker_dumps
 from .cells import Cells
 from .channel import EventChannel
 from .failures import raise_if_users
-from .import_hook import ImportWatch
+from .import_hook import ImportHook
 from .protocol import EventName
 from .stacks import frames_from, walk
 
@@ -59,41 +57,43 @@ class Children:
         self._sent: dict[tuple[int, int], None] = {}  # pids and signals, oldest first
         self._sent_to_groups: dict[int, float] = {}
 
-    def install(self, imports: ImportWatch) -> None:
+    def install(self, imports: ImportHook) -> None:
         contained = self._channel.contained
-        self._hear(subprocess.Popen, "returncode", self._on_subprocess)
+        self._on_assignment(subprocess.Popen, "returncode", self._on_subprocess)
         for package in _PACKAGES:
-            accompany = contained(functools.partial(self._accompany_workers, package))
-            imports.before[f"{package}.reduction"] = accompany
-            accompany()
+            add_setup = contained(functools.partial(self._add_worker_setup, package))
+            imports.before[f"{package}.reduction"] = add_setup
+            add_setup()
         if sys.platform == "win32":
             return
         os.register_at_fork(before=contained(self._before_fork))
         vars(os).update(
-            kill=_Observed(os.kill, before=contained(self._on_kill)),
-            killpg=_Observed(os.killpg, before=contained(self._on_group_kill)),
-            system=_Observed(os.system, after=contained(self._on_system)),
+            kill=_ObservedFunction(os.kill, before=contained(self._on_kill)),
+            killpg=_ObservedFunction(os.killpg, before=contained(self._on_group_kill)),
+            system=_ObservedFunction(os.system, after=contained(self._on_system)),
         )
 
-    def _hear(self, owner: Any, name: str, listener: Callable[[Any, Any], None]) -> None:
+    def _on_assignment(self, owner: Any, name: str, listener: Callable[[Any, Any], None]) -> None:
         if owner is not None and not hasattr(owner, name):
-            setattr(owner, name, _Heard(name, self._channel.contained(listener)))
+            setattr(owner, name, _ReportedAttribute(name, self._channel.contained(listener)))
 
     def _before_fork(self) -> None:
         for package in _PACKAGES:
-            self._hear(_loaded(f"{package}.popen_fork", "Popen"), "returncode", self._on_worker)
-        self._hear(_loaded("pexpect.pty_spawn", "spawn"), "signalstatus", self._on_shell)
+            self._on_assignment(
+                _loaded(f"{package}.popen_fork", "Popen"), "returncode", self._on_worker
+            )
+        self._on_assignment(_loaded("pexpect.pty_spawn", "spawn"), "signalstatus", self._on_shell)
 
-    def _accompany_workers(self, package: str) -> None:
-        """Each new Process takes a copy of this configuration, and is pickled unless it forks."""
+    def _add_worker_setup(self, package: str) -> None:
+        """Add our entry to the configuration that each new `multiprocessing.Process` copies."""
         current = _loaded(f"{package}.process", "_current_process")
         if current is not None:
-            current._config[worker_dumps.NAME] = _Companion(lambda: self._on_spawn(package))
+            current._config[worker_dumps.NAME] = _WorkerSetup(lambda: self._on_spawn(package))
 
     def _on_spawn(self, package: str) -> tuple[Any, ...]:
         try:
             popen = sys.modules[f"{package}.context"].get_spawning_popen()
-            self._hear(popen and type(popen), "returncode", self._on_worker)
+            self._on_assignment(popen and type(popen), "returncode", self._on_worker)
             if popen and self._dumps_path:
                 return exec, (_workers_source(), {"path": self._dumps_path, "__name__": __name__})
         except Exception as error:
@@ -133,7 +133,8 @@ class Children:
             )
 
     def _on_shell(self, child: Any, number: int | None) -> None:
-        """IPython asks for the status once more when it has all the output of a `!` command."""
+        """Report how a shell command ended. IPython asks for the status once more when it has all
+        the output of a `!` command."""
         if getattr(child, "after", None) is not _loaded("pexpect", "EOF") or not child.pid:
             return
         pid, code = child.pid, -number if number else child.exitstatus or 0
@@ -183,8 +184,8 @@ class Children:
             )
 
 
-class _Heard:
-    """An attribute that is stored and read as ever: with no `__get__`, the instance's own wins."""
+class _ReportedAttribute:
+    """This descriptor reports each assignment. It has no `__get__`, so reads work as before."""
 
     def __init__(self, name: str, listener: Callable[..., None]) -> None:
         self._name, self._listener = name, listener
@@ -197,8 +198,8 @@ class _Heard:
         instance.__dict__.pop(self._name, None)
 
 
-class _Observed:
-    """Stands in for a function of `os`. Like a built-in one it never binds, and pickles by name."""
+class _ObservedFunction:
+    """This wraps a function of `os`. Like a built-in one it never binds, and pickles by name."""
 
     def __init__(self, theirs: Any, before: Any = None, after: Any = None) -> None:
         functools.update_wrapper(self, theirs)
@@ -225,7 +226,7 @@ class _Observed:
         return repr(self._theirs)
 
 
-class _Companion:
+class _WorkerSetup:
     def __init__(self, reduce: Callable[[], tuple[Any, ...]]) -> None:
         self._reduce = reduce
 

@@ -1,7 +1,6 @@
-"""Has a library's call of exit() dump the Python stack, and wait a moment to be inspected.
-
-The exit handlers are functions of libc's, so they need neither the GIL nor a living interpreter.
-"""
+"""This module has a library's call of exit() dump the Python stack, and wait a moment to be
+inspected. The exit handlers are functions of libc's, so they need neither the GIL nor a living
+interpreter."""
 
 from __future__ import annotations
 

@@ -1,4 +1,5 @@
-"""Describes our failures for the log, and tells them from the user's. The server uses this too."""
+"""This module describes our failures for the log, and tells them from the user's. The server uses
+this too."""
 
 from __future__ import annotations
 
@@ -13,10 +14,8 @@ _TAKES_ANY_ARGUMENTS = 0x04  # inspect.CO_VARARGS
 
 
 def describe_failure(error: BaseException) -> str:
-    """The first line has the exception's type and its place in our code, and the rest the callers.
-
-    The message is left out, as are the frames of other code: both can quote a cell or its output.
-    """
+    """Return the exception's type and its place in our code, with the callers on later lines. The
+    message is left out, as are the frames of other code: both can quote a cell or its output."""
     places = [
         f"{frame.f_code.co_filename[len(_PACKAGE) :]}:{line} in {frame.f_code.co_name}"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -30,13 +29,14 @@ def describe_failure(error: BaseException) -> str:
 
 
 def raise_if_users(error: BaseException) -> None:
-    """A signal handler runs wherever the main thread is, and its exception is for the cell."""
+    """Raise an exception again if it came from a signal handler, since that is for the cell."""
     if is_from_signal_handler(error):
         raise error
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
-    """Python calls a handler with the frame that it interrupted, which is then its caller."""
+    """Return whether a signal handler raised the exception. Python calls a handler with the frame
+    that it interrupted, which is then its caller."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     return any(
         argument is caller

@@ -1,4 +1,5 @@
-"""Has a dying kernel dump its Python stack to the server, and then wait to be inspected.
+"""This module has a dying kernel dump its Python stack to the server, and then wait to be
+inspected.
 
 A library that is loaded later puts its handler on top, and passes on the faults that are not its
 own. So faulthandler is never really turned off: that would remove the library's handler, or leave
@@ -18,7 +19,7 @@ from typing import Any, Callable
 
 from . import worker_dumps
 from .exits import ExitHold
-from .import_hook import ImportWatch
+from .import_hook import ImportHook
 from .parking import Parking
 from .protocol import FATAL_SIGNALS, STACK_SIGNAL
 from .signals import (
@@ -40,7 +41,7 @@ _TORCH_SIGNALS = "torch.utils.data._utils.signal_handling"
 
 
 def _without_fatal_signals(change_handlers: Callable[[], None]) -> None:
-    """One that is sent meanwhile waits. Handlers that are half changed would swallow it."""
+    """Block fatal signals during the change, since half-changed handlers would swallow one."""
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, FATAL_SIGNALS)
     try:
         change_handlers()
@@ -69,7 +70,7 @@ class Faults:
             self.workers_descriptor = descriptor
             self.workers_path = f"/proc/{os.getpid()}/fd/{descriptor}"
 
-    def arm(self, hold: bool, server_pid: int | None, imports: ImportWatch) -> None:
+    def arm(self, hold: bool, server_pid: int | None, imports: ImportHook) -> None:
         if server_pid:
             # Under Yama, the server's helpers may read our stacks only if we say so.
             arguments = map(ctypes.c_ulong, (_PR_SET_PTRACER, server_pid, 0, 0, 0))
@@ -100,8 +101,9 @@ class Faults:
         atexit.register(self.stop_holding)
 
     def stop_holding(self) -> None:
-        """faulthandler remembers the handlers beneath it, and puts them back as Python ends. To
-        change them, it has to come off and go on again."""
+        """Remove the handlers that hold a crashed kernel. faulthandler remembers the handlers
+        beneath it, and puts them back as Python ends. To change them, it has to come off and go on
+        again."""
         if not (self.holding or self._left_to_jvm):
             return
         self.holding = False

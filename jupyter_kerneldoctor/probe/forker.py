@@ -1,5 +1,6 @@
-"""Forks while other threads wait for the GIL. They do not exist in the child, which would wait for
-them for ever: `os.fork` sees to that, but it also runs the user's code. Linux only."""
+"""This module forks while other threads wait for the GIL. They do not exist in the child, which
+would wait for them for ever: `os.fork` sees to that, but it also runs the user's code. It works
+only on Linux."""
 
 from __future__ import annotations
 
@@ -42,7 +43,7 @@ class Forker:
 
 
 def _forget_waiters() -> None:
-    """Before the child first lets go of the GIL. Nothing is changed if that is not recognised."""
+    """Reset the GIL's waiters before the child first releases it, if its layout is recognised."""
     process, address = ctypes.PyDLL(None), ctypes.c_void_p
     process.PyThreadState_Get.restype = process.memmem.restype = address
     if sys.version_info >= (3, 12):

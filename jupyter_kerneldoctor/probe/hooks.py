@@ -1,4 +1,4 @@
-"""Meets the kernel, and calls the probe around each cell and each widget's callback."""
+"""This module hooks into ipykernel, to call the probe around each cell and widget callback."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .protocol import EventName
 
 
 def is_ipykernel(shell: Any) -> bool:
-    """Others, such as xeus-python, run an IPython shell too, and drive it in their own way."""
+    """Return whether the shell is ipykernel's. Others, such as xeus-python, work differently."""
     ipykernel = sys.modules.get("ipykernel.kernelbase")
     return ipykernel is not None and isinstance(shell.kernel, ipykernel.Kernel)
 
@@ -40,7 +40,7 @@ def hook_kernel(shell: Any, channel: EventChannel, cells: Cells) -> None:
 
 
 def _hook_cells(shell: Any, channel: EventChannel, cells: Cells) -> None:
-    """Not as IPython's callbacks, in which an interrupt is printed and then ignored."""
+    """Wrap IPython's `trigger`. In a registered callback, an interrupt would be ignored."""
     theirs = shell.events.trigger
     before, after = channel.contained(cells.before), channel.contained(cells.after)
 
@@ -78,7 +78,7 @@ def _hook_callbacks(kernel: Any, channel: EventChannel) -> None:
 
 
 def _hook_start(kernel: Any, channel: EventChannel) -> None:
-    """Start-up lasts until the kernel starts to serve, after the user's own start-up files."""
+    """Report when the kernel starts to serve, which is after the user's own start-up files."""
 
     def start(*arguments: Any, **options: Any) -> Any:
         del kernel.start

@@ -1,12 +1,12 @@
-"""Calls the probe just before certain modules are imported."""
+"""This module calls the probe just before certain modules are imported."""
 
 from __future__ import annotations
 
 from typing import Callable
 
 
-class ImportWatch:
-    """A finder that finds nothing, and so adds no frame to an import."""
+class ImportHook:
+    """This finder finds nothing, and so adds no frame to an import."""
 
     def __init__(self) -> None:
         self.before: dict[str, Callable[[], None]] = {}

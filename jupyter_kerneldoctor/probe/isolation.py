@@ -1,4 +1,6 @@
-"""Makes a fork of a kernel into a process that holds nothing but its memory. Linux only.
+"""This module makes a fork of a kernel into a process that holds nothing but its memory.
+
+It works only on Linux.
 
 The fork skips every fork handler, libc's and Python's: they run the user's code, and they wait for
 threads that have crashed or stand still.
@@ -27,7 +29,7 @@ _libc = ctypes.PyDLL(None)  # It keeps the GIL, so the child has it.
 
 
 def fork(child: Callable[[], None]) -> int:
-    """Negative if the system refuses."""
+    """Run `child` in a fork, and return its pid, which is negative if the system refuses."""
     pid: int = (getattr(_libc, "_Fork", None) or _libc.fork)()
     if pid == 0:
         try:
@@ -54,7 +56,7 @@ def end(pid: int) -> None:
 
 
 def kill_when_closed(lifeline: int, pid: int) -> None:
-    """The system does it, so it works however the server ends and whatever `pid` is doing."""
+    """Have Linux kill `pid` when the pipe closes, which works however the server ends."""
     fcntl.fcntl(lifeline, _F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, pid)
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
@@ -80,14 +82,14 @@ def isolate(kept: tuple[int, ...], is_dying: bool) -> None:
 
 
 def resume_python() -> None:
-    """What `os.fork` does in its child, the user's own fork hooks included."""
+    """Do what `os.fork` does in its child, which includes running the user's fork hooks."""
     if sys.version_info >= (3, 13):
         sys.modules["_imp"].acquire_lock()  # It is released there, as if taken before the fork.
     ctypes.pythonapi.PyOS_AfterFork_Child()
 
 
 def _unmap_devices() -> set[int]:
-    """A mapping keeps its device or socket open. Returns the inodes of the mapped files."""
+    """Unmap devices and sockets, to release them, and return the inodes of the mapped files."""
     with open("/proc/self/maps", "rb") as file:
         rows = [line.split(None, 5) for line in file.read().splitlines()]
     for row in rows:
@@ -99,7 +101,7 @@ def _unmap_devices() -> set[int]:
 
 
 def _disown_descriptors(kept: tuple[int, ...], mapped: set[int]) -> None:
-    """Not closed: an object that remembers its number must fail, and never reach another file."""
+    """Point descriptors at nothing. If they were closed, a number could reach another file."""
     numbers = [int(name) for name in os.listdir("/proc/self/fd")]
     empty, unusable = os.open(os.devnull, os.O_RDWR), os.open(os.devnull, os.O_PATH)
     for number in numbers:

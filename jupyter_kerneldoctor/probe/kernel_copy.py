@@ -1,8 +1,5 @@
-"""The life of a kernel's copy: it says what it holds, and then waits to be asked for it.
-
-It never touches a variable itself. A child does, in a further fork, since any object may be the
-one that crashed the kernel.
-"""
+"""A kernel's copy lists its variables, and then waits to be asked for them. It never touches a
+variable itself. A further fork does, since any object may be the one that crashed the kernel."""
 
 from __future__ import annotations
 
@@ -19,7 +16,7 @@ from . import isolation
 from .channel import receive_with_descriptors
 from .transfer_loader import transfer_module
 from .user_namespace import describe, undescribed, users_names
-from .variables import Sizer
+from .variable_sizes import Sizer
 
 _SIZING_SECONDS = 0.5
 _STUCK_SECONDS = 1
@@ -57,7 +54,7 @@ class KernelCopy:
         return found + list(map(undescribed, names[len(found) :]))
 
     def _describe_in_child(self, names: list[str], deadline: float) -> list[dict[str, Any]]:
-        """Up to the first that ends the child."""
+        """Describe the variables in a fork, up to the first one that ends that fork."""
         reading, writing = os.pipe()
 
         def work() -> None:

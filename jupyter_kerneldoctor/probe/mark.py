@@ -1,4 +1,4 @@
-"""The word by which the server's records are found in its log. No kernel's output may carry it."""
+"""The server's records are found in its log by one word. No kernel's output may carry it."""
 
 MARK = "kerneldoctor_incident"
 # journald hands a line that has control characters over as a list of numbers.
@@ -8,7 +8,7 @@ _LONGEST = len(MARK_AS_NUMBERS)
 
 
 class Unmarker:
-    """Changes only a mark's last character, since its beginning may have been passed on."""
+    """This class changes only a mark's last character, as its start may have been passed on."""
 
     def __init__(self) -> None:
         self._before = b""

@@ -1,4 +1,4 @@
-"""What the kernel's process says about itself at the edge of a cell, in a few microseconds."""
+"""The kernel reads these facts about its own process at each cell, in a few microseconds."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class OwnProcess:
         self._known: tuple[bytes | None, int] = (None, 0)
 
     def memory(self) -> int:
-        """Private and shared, without page cache."""
+        """Return the private and shared memory in use, without page cache."""
         if sys.platform == "darwin":
             return footprint(os.getpid(), self._libc)
         summary = self._statm.read()
@@ -46,7 +46,8 @@ class OwnProcess:
         return self._known[1]
 
     def newest_thread(self) -> int:
-        """The last id that the system gave out, which tells the threads that start later."""
+        """Return the last id that the system gave out. Threads that start later have higher
+        ones."""
         return int(self._load.read().rpartition(b" ")[2] or 0)
 
     def now(self) -> float:

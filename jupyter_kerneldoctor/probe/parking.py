@@ -1,4 +1,5 @@
-"""Lets the server take the GIL from a thread that has crashed or is stuck, for the probe's use."""
+"""This module lets the server take the GIL from a thread that has crashed or is stuck, for the
+probe's use."""
 
 from __future__ import annotations
 
@@ -24,7 +25,8 @@ class Parking:
         self._barrier.acquire()
 
     def arm(self) -> None:
-        """A callback takes the GIL unless it has it, and the wait for a lock lets go of it."""
+        """Install the handlers that make a thread release the GIL. A callback takes the GIL unless
+        it has it, and the wait for a lock lets go of it."""
         if not any(each.handler for each in get_actions(PARKING_SIGNALS).values()):
             with contextlib.suppress(MemoryError):  # A policy may forbid executable memory.
                 wait = functools.partial(self._barrier.acquire, True, LONGEST_PARK_SECONDS)
@@ -33,6 +35,6 @@ class Parking:
                 signal.signal(PARK_MAIN_SIGNAL, lambda *_: wait())
 
     def unpark(self) -> None:
-        """One thread, which must have been parked. Any others wait out their time."""
+        """Release one thread, which must have been parked. Any others wait out their time."""
         if self._barrier.locked():
             self._barrier.release()

@@ -57,8 +57,8 @@ MARK_BITS = 0xFFFFFF << 40
 
 
 def hold_mark(signal_number: int) -> int:
-    """The real-time signals that a held thread blocks. The server reads the pattern in /proc, and
-    so can never mistake a living kernel for a dying one."""
+    """Return the real-time signals that a held thread blocks. The server reads the pattern in
+    /proc, and so can never mistake a living kernel for a dying one."""
     return 1 << 62 | 1 << 60 | 1 << (40 + signal_number)
 
 

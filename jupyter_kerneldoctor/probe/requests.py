@@ -1,4 +1,4 @@
-"""What the probe's own thread does for each of the server's requests."""
+"""The probe's own thread answers the server's requests here."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Requests:
         self._rescue = Rescue(shell, channel)
 
     def answer(self, asked: bytes, descriptors: list[int]) -> None:
-        """Requests that gathered meanwhile are each answered once. Descriptors are the last's."""
+        """Answer each kind of request in `asked` once. The descriptors belong to the last one."""
         if protocol.ASK_AFTER_CRASH in asked:
             self._contained(self._cells.report_last_line)()
         elif protocol.ASK_FOR_STACK in asked:

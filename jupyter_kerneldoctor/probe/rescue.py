@@ -1,4 +1,4 @@
-"""The kernel's two parts in a rescue: to make a copy of itself, and to take variables from one."""
+"""In a rescue, one kernel makes a copy of itself, and a later one takes variables from it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Rescue:
         shell.kernel.shell_handlers[RESTORE_MESSAGE] = channel.contained(self._restore)
 
     def copy(self, link: int, lifeline: int, is_dying: bool) -> None:
-        """On the probe's thread."""
+        """Fork a copy of the kernel. This runs on the probe's thread."""
         try:
             copy = KernelCopy(self._shell, self._at_start, link, lifeline)
             pid = self._forker.fork(functools.partial(copy.live, is_dying))
@@ -44,12 +44,12 @@ class Rescue:
             os.close(lifeline)
 
     def forget_copies(self) -> None:
-        """The kernel lives on after all, and must not find a child of ours among its own."""
+        """End the copies, so that a kernel which lives on finds no child of ours among its own."""
         while self._copies:
             isolation.end(self._copies.pop())
 
     def expect_restore(self, descriptors: list[int]) -> None:
-        """On the probe's thread. The work is done on the cells' own, in turn with them."""
+        """Queue the descriptors for a restore, which then runs on the cells' thread."""
         self._links.put(descriptors)
 
     def _restore(self, stream: object, identities: object, message: dict[str, Any]) -> None:
@@ -58,7 +58,7 @@ class Rescue:
                 pass
 
     def _restore_over(self, links: list[int], request: dict[str, Any]) -> bool:
-        """False if the server has given up on this request."""
+        """Restore over these sockets, and return False if the server has given up on them."""
         with socket(fileno=links[0]) as server, socket(fileno=links[1]) as copy:
             server.setblocking(True)
 

@@ -1,7 +1,5 @@
-"""The memory that the probe writes and the server reads: one ring of events, and two of output.
-
-Writing costs no system call and never waits, and what is written outlives the kernel.
-"""
+"""The probe writes events and output to rings in shared memory, and the server reads them. Writing
+costs no system call and never waits, and what is written outlives the kernel."""
 
 from __future__ import annotations
 
@@ -30,7 +28,7 @@ _ZEROS = memoryview(bytes(READ_BYTES))
 
 
 def create_shared_memory() -> tuple[int, memoryview]:
-    """Not an `mmap` object: that keeps a descriptor, and closes it whoever owns it by then."""
+    """Map the rings with libc. An `mmap` object would later close a descriptor it had lost."""
     if hasattr(os, "memfd_create"):
         descriptor = os.memfd_create("kerneldoctor")
     else:

@@ -1,4 +1,4 @@
-"""Signal handlers as the system has them, which Python's `signal` module cannot see."""
+"""This module reads and sets native signal handlers, which Python's `signal` cannot see."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _libc = ctypes.PyDLL(None)
 
 
 class Action(ctypes.Structure):
-    """Elsewhere the handler comes first too, and the rest is only saved and put back."""
+    """This is Linux's `struct sigaction`. On other systems only the handler is read."""
 
     _fields_ = (
         ("handler", ctypes.c_void_p),
@@ -32,13 +32,13 @@ sigaction, DEFAULT_ACTION = _libc.sigaction, ctypes.byref(Action())
 
 
 def place_for(number: int) -> tuple[int, object, memoryview]:
-    """For `sigaction`, with a view of the handler. A fork pays for each new object."""
+    """Prepare the arguments of `sigaction` ahead, since each new object slows a fork."""
     action = Action()
     return int(number), ctypes.byref(action), memoryview(action).cast("B").cast("P")
 
 
 def hold_action(signal_number: int) -> Action:
-    """libc's `sleep`, once: as many seconds as the signal's number, unless the server acts."""
+    """Return a one-shot handler, libc's `sleep`, which waits for the signal's number of seconds."""
     action = pause_action()
     action.mask[0] = hold_mark(signal_number) | 1 << (signal.SIGINT - 1)
     action.flags = _ONE_SHOT_ON_ALTERNATE_STACK
@@ -54,8 +54,9 @@ def pause_action() -> Action:
 
 
 def enlarge_alternate_stack() -> None:
-    """faulthandler gives this thread a small stack for signals, on which Python's handlers then run
-    too. A few signals at once would overflow it. Pages that are never used cost nothing."""
+    """Give this thread a larger stack for signal handlers. faulthandler gives this thread a small
+    stack for signals, on which Python's handlers then run too. A few signals at once would overflow
+    it. Pages that are never used cost nothing."""
     allocate = _libc["malloc"]
     allocate.restype = ctypes.c_size_t
     size = _ALTERNATE_STACK_BYTES

@@ -1,4 +1,4 @@
-"""The Python stacks of a living kernel, as it sees them itself."""
+"""This module reads a living kernel's Python stacks from inside it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ _FRAMES_IN_ALL = 1000  # so that one answer takes well under half of the ring
 
 
 def thread_id() -> int:
-    """Python 3.7 has no subshells, so its cells run on the main thread."""
+    """Return this thread's native id. Python 3.7 has no subshells, so its cells run on the main
+    thread."""
     main_threads = threading.get_ident if sys.platform == "win32" else os.getpid
     return int(getattr(threading, "get_native_id", main_threads)())
 
@@ -26,7 +27,8 @@ def current_frames() -> dict[int, FrameType]:
 
 
 def _ask_every_thread(question: Callable[[], dict[int, Any]]) -> dict[int, Any]:
-    """Before Python 3.12 this may collect garbage, under a lock that a finalizer then waits for."""
+    """Call `question` with the garbage collector off. Before Python 3.12 this may collect garbage,
+    under a lock that a finalizer then waits for."""
     if sys.version_info < (3, 12) and gc.isenabled():
         # In one step, so that no other thread finds the collector off.
         answers = list(map(operator.methodcaller("__call__"), (gc.disable, question, gc.enable)))
@@ -48,7 +50,7 @@ def frames_from(frame: FrameType | None, depth: int = DEEPEST_STACK) -> list[tup
 
 
 def all_threads(cell_threads: Collection[int]) -> list[dict[str, Any]]:
-    """Not through `threading.enumerate`, whose lock a stuck thread may have."""
+    """Describe the threads without `threading.enumerate`, whose lock a stuck thread may hold."""
     known, frames = dict(vars(threading)["_active"]), current_frames()
     errors = _ask_every_thread(getattr(sys, "_current_exceptions", dict))
     main = threading.main_thread().ident
@@ -70,6 +72,6 @@ def all_threads(cell_threads: Collection[int]) -> list[dict[str, Any]]:
 
 
 def _is_interrupt(handled: Any) -> bool:
-    """A tuple before Python 3.12."""
+    """Return whether this exception, a tuple before Python 3.12, is a KeyboardInterrupt."""
     error = handled[1] if type(handled) is tuple else handled
     return issubclass(type(error), KeyboardInterrupt)

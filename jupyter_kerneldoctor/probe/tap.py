@@ -1,8 +1,8 @@
-"""Keeps what the kernel writes to descriptors 1 and 2, on its way to the notebook.
+"""This module keeps what the kernel writes to descriptors 1 and 2, on its way to the notebook.
 
-ipykernel points them at pipes that one of its own threads reads. What that thread has read but
-not passed on dies with the process, and those are the last words. So a thread of ours takes its
-place, and reads the same pipe into memory that the server shares. The output takes no extra step.
+ipykernel points them at pipes that one of its own threads reads. What that thread has read but not
+passed on dies with the process, and those are the last words. So a thread of ours takes its place,
+and reads the same pipe into memory that the server shares. The output takes no extra step.
 """
 
 from __future__ import annotations
@@ -30,13 +30,13 @@ _DRAIN_SECONDS = 0.1
 
 
 def poll_request(descriptors: list[int], event: int) -> ctypes.Array[ctypes.c_char]:
-    """For libc's `poll`, which gevent and eventlet do not replace."""
+    """Build the argument for libc's `poll`, which gevent and eventlet do not replace."""
     packed = b"".join(struct.pack("ihh", descriptor, event, 0) for descriptor in descriptors)
     return ctypes.create_string_buffer(packed, len(packed))
 
 
 def _descriptor_of(stream: Any) -> int:
-    """Early releases of ipykernel 6 do not note it."""
+    """Return the stream's descriptor, which early releases of ipykernel 6 do not record."""
     usual = {"stdout": 1, "stderr": 2}.get(stream.name, -1)
     return getattr(stream, "_original_stdstream_fd", usual)
 
@@ -54,7 +54,7 @@ class Tap:
 
     @staticmethod
     def fits(stream: Any) -> bool:
-        """Only where ipykernel has redirected. Otherwise the server reads the launch pipes."""
+        """Return whether ipykernel redirects this stream. If not, the launch pipe carries it."""
         known = all(hasattr(stream, name) for name in _IPYKERNEL_NAMES)
         return known and stream._should_watch and _descriptor_of(stream) in (1, 2)
 
@@ -87,7 +87,7 @@ class Tap:
             stream._exc = sys.exc_info()
 
     def _echo(self, data: bytes) -> None:
-        """A slow console sets the pace; a blocked one loses output, and stalls no cell."""
+        """Copy output to the console. A slow one sets the pace, and a blocked one loses output."""
         patience = 0 if self._unechoed else _CONSOLE_STALLED_MILLISECONDS
         if not self._poll(poll_request([self.console], select.POLLOUT), 1, patience):
             self._unechoed += len(data)
@@ -101,7 +101,7 @@ class Tap:
 
 
 class CellEdge:
-    """Waits until what was written before a cell's start or end has been dated."""
+    """This class waits until what was written before a cell's start or end has been dated."""
 
     def __init__(self, taps: list[Tap]) -> None:
         self._rings = [tap.ring for tap in taps]

@@ -1,5 +1,5 @@
-"""Loads the code that moves variables, only when it is needed, and under names of our own: the
-kernel may have no cloudpickle, or one that its libraries depend on."""
+"""This module loads the code that moves variables, only when it is needed, and under names of our
+own: the kernel may have no cloudpickle, or one that its libraries depend on."""
 
 from __future__ import annotations
 

@@ -1,4 +1,5 @@
-"""Tells the user's variables from IPython's, and describes them without running the user's code."""
+"""This module tells the user's variables from IPython's, and describes them without running the
+user's code."""
 
 from __future__ import annotations
 
@@ -6,7 +7,7 @@ import re
 import types
 from typing import Any
 
-from .variables import Sizer, loaded_type, type_name
+from .variable_sizes import Sizer, loaded_type, type_name
 
 _IPYTHONS_OWN = re.compile(r"_+|__\w+__|_i+|_i?\d+|_[dio]h|_exit_code")
 
@@ -23,7 +24,7 @@ def users_names(shell: Any) -> list[str]:
 
 
 def describe(name: str, value: Any, sizer: Sizer | None) -> dict[str, Any]:
-    """`owner` is the same for variables that share their memory."""
+    """Describe one variable. `owner` is the same for variables that share their memory."""
     kind, ndarray, owner = type(value), loaded_type("numpy", "ndarray"), value
     while ndarray and issubclass(type(owner), ndarray):
         base = ndarray.base.__get__(owner)

@@ -1,8 +1,6 @@
-"""Where workers dump their stacks: one sparse file in memory, with a slot for each pid.
-
-Nothing is written or read until one crashes. A worker that is not a fork is sent this file's
-source, so it imports nothing that Python has not loaded already.
-"""
+"""Workers dump their stacks to one sparse file in memory, with a slot for each pid. Nothing is
+written or read until one crashes. A worker that is not a fork is sent this file's source, so it
+imports nothing that Python has not loaded already."""
 
 from __future__ import annotations
 
@@ -19,14 +17,14 @@ _FATAL_BITS = 0b10011101000  # SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV
 
 
 def open_dumps(path: str) -> int:
-    """`path` is under /proc, and may have come to mean another file."""
+    """Open the file of dumps, after checking that its path under /proc still leads to it."""
     if not os.readlink(path).startswith(f"/memfd:{NAME}"):
         raise FileNotFoundError(path)
     return os.open(path, os.O_RDWR)
 
 
 def open_slot(path: str) -> int:
-    """With a high number, since a worker may close all that it has and open files of its own."""
+    """Open this worker's slot on a high descriptor, since a worker may reuse the low ones."""
     try:
         low = open_dumps(path)
         try:
@@ -42,7 +40,7 @@ def open_slot(path: str) -> int:
 
 
 class FreshWorker:
-    """As `Faults` is for the kernel and its forks: faulthandler seems off to all other code."""
+    """This sets up dumps in a worker that is not a fork. faulthandler seems off to other code."""
 
     def __init__(self, path: str) -> None:
         self._path, self._is_users = path, False

@@ -1,1 +1,1 @@
-"""The Jupyter server extension: routes, events and metrics."""
+"""This package is the Jupyter server extension, with its routes, events and metrics."""

@@ -1,4 +1,4 @@
-"""The route that says what a kernel is doing."""
+"""This route says what a kernel is doing."""
 
 import asyncio
 

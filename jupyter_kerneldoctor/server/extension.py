@@ -1,4 +1,4 @@
-"""Wires the monitor into a Jupyter server."""
+"""This module wires the monitor into a Jupyter server."""
 
 from jupyter_client.provisioning.factory import KernelProvisionerFactory
 from jupyter_events import EventLogger
@@ -104,7 +104,7 @@ class KernelDoctorExtension(ExtensionApp):
             self.handlers.insert(0, ("/api/kerneldoctor/metrics", MetricsHandler, scraping))
 
     async def stop_extension(self) -> None:
-        """Jupyter shuts its kernels down only after this."""
+        """Close the monitor after the last kernel, which Jupyter shuts down only after this."""
         if self._monitor:
             self._timer.stop()
             self._kernels.close()

@@ -1,4 +1,4 @@
-"""The routes under api/kerneldoctor/."""
+"""These handlers serve the main routes under api/kerneldoctor/."""
 
 import asyncio
 import contextlib

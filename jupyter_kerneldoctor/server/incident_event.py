@@ -1,4 +1,4 @@
-"""The Jupyter event that announces a change. Its summary can quote a line of output."""
+"""This Jupyter event announces a changed incident. Its summary can quote a line of output."""
 
 import jupyter_events
 from packaging.version import Version

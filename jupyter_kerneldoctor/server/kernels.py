@@ -1,4 +1,4 @@
-"""Keeps the monitor in step with the server's kernels and sessions."""
+"""This module keeps the monitor in step with the server's kernels and sessions."""
 
 import asyncio
 from concurrent.futures import Future

@@ -1,4 +1,4 @@
-"""Prometheus metrics, served by Jupyter's own /metrics. No label names a user or a notebook."""
+"""Jupyter's own /metrics serves these Prometheus metrics. No label names a user or a notebook."""
 
 import collections
 import functools
@@ -36,7 +36,7 @@ class FullMetrics:
         )
 
     def start_at_zero(self, catalogue: Catalogue) -> None:
-        """A series that first appears at 1 shows no increase, and so raises no alert."""
+        """Create every series, since one that first appears at 1 shows no increase to alert on."""
         for cause in catalogue.causes:
             kinds = ["death", "worker", "error"]
             if cause.id in _WARNING_CAUSES:
@@ -62,24 +62,24 @@ class FullMetrics:
 
 
 class LeanMetrics:
-    """The same names, with deaths by category and the rest as totals."""
+    """These metrics have the same names, with deaths by category and the rest as totals."""
 
     def __init__(self) -> None:
         self._counts = collections.Counter[tuple[str, str]]()
         self._was_scraped = False
 
     def start_at_zero(self, catalogue: Catalogue) -> None:
-        """These always do."""
+        """Do nothing, because these series always start at zero."""
 
     def count(self, incident: Incident) -> None:
         category = incident.diagnosis.category if incident.kind == "death" else ""
         self._counts[incident.kind, category] += 1
 
     def note_delay(self, seconds: float) -> None:
-        """There is no histogram."""
+        """Do nothing, because the lean set has no histogram."""
 
     def describe(self) -> list[Metric]:
-        """Or registering would count as a scrape."""
+        """Describe nothing. Without this method, registering would count as a scrape."""
         return []
 
     def collect(self) -> Iterator[Metric]:
@@ -95,7 +95,7 @@ class LeanMetrics:
 
 @functools.cache
 def registered(is_lean: bool) -> tuple[FullMetrics | LeanMetrics, CollectorRegistry]:
-    """Once for a process. The registry holds ours alone."""
+    """Register the metrics once for this process, and return them with a registry of their own."""
     metrics, own = LeanMetrics() if is_lean else FullMetrics(), CollectorRegistry()
     for registry in (REGISTRY, own):
         registry.register(metrics)

@@ -1,6 +1,5 @@
-"""Our metrics alone, for a token that opens nothing else.
-
-Each user can read a token that is sent to their server, so a scraper must not send the hub's."""
+"""This route serves only our metrics, for a token that opens nothing else. Each user can read a
+token that is sent to their server, so a scraper must not send the hub's."""
 
 import hmac
 

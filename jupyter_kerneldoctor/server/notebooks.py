@@ -1,4 +1,4 @@
-"""Which notebook an incident belongs to: when a kernel is shared, and after the file has moved."""
+"""This module finds an incident's notebook, even if the kernel is shared or the file has moved."""
 
 import asyncio
 import concurrent.futures
@@ -45,7 +45,7 @@ class NotebookNames:
         self._shared = {kernel_id: paths for kernel_id, paths in documents.items() if paths[1:]}
 
     def of_incident(self, draft: IncidentDraft) -> str | None:
-        """On a worker. If the event loop is busy, the names from the last refresh will do."""
+        """Name a draft's notebook, from a thread pool. If Jupyter is busy, the last names do."""
         if self._loop and self._loop.is_running():
             with contextlib.suppress(concurrent.futures.TimeoutError):
                 naming = asyncio.run_coroutine_threadsafe(self.refresh(), self._loop)
@@ -56,7 +56,7 @@ class NotebookNames:
         return self.by_kernel.get(draft.kernel.id, draft.notebook)
 
     def at_path(self, path: str) -> str | None:
-        """From JPY_SESSION_NAME, which is all that there is until the session exists."""
+        """Name a notebook from JPY_SESSION_NAME, which is all there is until the session exists."""
         if not path.endswith(".ipynb"):
             return None
         with contextlib.suppress(ValueError):
@@ -66,7 +66,8 @@ class NotebookNames:
 
 
 def path_of(session: Json) -> str:
-    """JupyterLab opens a session at `folder/UUID`, and renames it only once the kernel is up."""
+    """Return the path of a session's document. JupyterLab opens a session at `folder/UUID`, and
+    renames it only once the kernel is up."""
     folder, file = posixpath.split(str(session["path"]))
     if session.get("name") and re.fullmatch(
         r"(?:.*-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", file
@@ -76,13 +77,13 @@ def path_of(session: Json) -> str:
 
 
 def holder_of_cell(paths: Sequence[str], cell_id: str, root: str) -> str | None:
-    """None for a console's cell, and for one that was never saved: a page may know better."""
+    """Return the one notebook that has this cell saved in it, or else None."""
     holders = [path for path in paths if json.dumps(cell_id).encode() in _saved(Path(root, path))]
     return holders[0] if len(holders) == 1 else None
 
 
 def follow_change(incidents: IncidentManager, old: str, new: str | None) -> None:
-    """`old` is a file or a folder, and `new` is None if it was deleted."""
+    """Update the incidents under the file or folder `old`. `new` is None if it was deleted."""
     old = old.strip("/")
     for incident in incidents.store.list():
         path = incident.get("notebook") or ""

@@ -1,4 +1,4 @@
-"""The routes that keep and restore variables, and the one that turns on the memory guard."""
+"""These routes keep and restore variables, and turn the memory guard on or off."""
 
 import asyncio
 from collections.abc import Callable
@@ -128,14 +128,18 @@ class SettingsHandler(RescueHandler):
         if not isinstance(changes.get("memory_guard"), bool):
             raise Refusal(400, "memory_guard must be true or false.")
         self.monitor.settings.memory_guard = changes["memory_guard"]
-        files = BaseJSONConfigManager(config_dir=jupyter_config_dir(), read_directory=False)
         try:
-            await self.on_disk(lambda: files.update(_CONFIG_NAME, {"KernelDoctor": changes}))
+            await self.on_disk(lambda: _save_settings(changes))
         except (OSError, ValueError) as error:
             raise Refusal(
                 409, f"It is set until this server ends, but not saved: {error}"
             ) from None
         self.reply(changes)
+
+
+def _save_settings(changes: Json) -> None:
+    files = BaseJSONConfigManager(config_dir=jupyter_config_dir(), read_directory=False)
+    files.update(_CONFIG_NAME, {"KernelDoctor": changes})
 
 
 RESCUE_ROUTES: dict[str, type[Handler]] = {

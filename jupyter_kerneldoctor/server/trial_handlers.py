@@ -1,4 +1,4 @@
-"""The routes that run `minimize` and `find-fix` for the panel, and that help the command."""
+"""These routes run `minimize` and `find-fix` for the panel, and help the command to do so."""
 
 import contextlib
 import threading
@@ -21,7 +21,7 @@ _NONE["trials"] = []
 
 
 class Trials:
-    """`state` is replaced whole, by the thread that follows the job."""
+    """This class follows one job on a thread, which replaces `state` whole at each change."""
 
     def __init__(
         self, incidents: IncidentManager, goal: Goal, incident: Json, options: Options
@@ -34,7 +34,7 @@ class Trials:
         start_thread("following trials", lambda: self._follow(goal, incident, options))
 
     def answer(self, number: object, agrees: bool) -> bool:
-        """Only to the question that is open, so that a second click agrees to nothing unseen."""
+        """Answer only the open question, so that a second click agrees to nothing unseen."""
         with self._lock:
             if not (self._job and (self.state["question"] or {}).get("number") == number):
                 return False
@@ -66,7 +66,7 @@ class Trials:
             self._change(question=None, progress=None, **ending)
 
     def _hear(self, news: Json) -> Json | None:
-        """How it ended, if it has."""
+        """Apply news from the job, and return how it ended if it has."""
         match news:
             case {"question": question}:
                 self._change(state="asking", question=question | {"number": 1})
@@ -136,7 +136,7 @@ class TrialsHandler(Handler):
         self.reply(trials.state if trials else _NONE)
 
     async def _trials_of(self, incident_id: str) -> Trials | None:
-        """Running ones can still be cancelled once their incident has been deleted."""
+        """Return an incident's trials. They can still be cancelled after it has been deleted."""
         trials: Trials | None = self.settings.get(_SETTING)
         if trials and trials.incident_id == incident_id:
             return trials
@@ -145,7 +145,7 @@ class TrialsHandler(Handler):
 
 
 class EnvironmentHandler(Handler):
-    """For a trial that is started from a terminal. Whoever may run code can read these anyway."""
+    """This route gives a launch's variables to a terminal. Whoever may run code can read them."""
 
     @web.authenticated
     @authorized

@@ -1,1 +1,1 @@
-"""Watches one kernel that no server or provisioner of ours launches."""
+"""This package watches one kernel that no server or provisioner of ours launches."""

@@ -1,4 +1,4 @@
-"""Reads a kernel's command line. The kernel waits for this, so it imports little."""
+"""This module reads a kernel's command line. The kernel waits for this, so it imports little."""
 
 import os
 import re
@@ -12,7 +12,7 @@ _LANGUAGES = {
 
 
 def connection_file_in(argv: Sequence[str]) -> str | None:
-    """As `-f FILE`, `--f=FILE` or a bare word."""
+    """Return the connection file, given as `-f FILE`, `--f=FILE` or a bare word."""
     words = (re.sub(r"^-[\w.-]+=", "", word).strip("\"'") for word in reversed(argv[1:]))
     return next((os.path.abspath(word) for word in words if word.endswith(".json")), None)
 
@@ -23,6 +23,6 @@ def language_of(argv: Sequence[str]) -> str | None:
 
 
 def may_be_ipykernel(argv: Sequence[str]) -> bool:
-    """A script may start anything. The probe does nothing where this is wrong."""
+    """Guess whether the command starts ipykernel. The probe does nothing if the guess is wrong."""
     is_named = any("ipykernel" in word for word in argv)
     return is_named or (bool(connection_file_in(argv)) and language_of(argv) in ("python", None))

@@ -1,4 +1,4 @@
-"""The source that finds a kernel's ports and notebook, which no kernel manager tells us."""
+"""This source finds a standalone kernel's ports and notebook, which no kernel manager tells us."""
 
 import re
 from urllib.parse import unquote
@@ -39,7 +39,7 @@ class ConnectionSource(Source):
                     self._kernel.emit(events.Renamed(notebook))
 
     def _read(self) -> None:
-        """Early, since a client may delete the file."""
+        """Read the connection file early, since a client may delete it."""
         if connection := self._file and read_connection(self._file):
             self._connection = connection
             self._kernel.emit(events.ConnectionFound(connection))

@@ -1,4 +1,4 @@
-"""Adds our lines to IPython's kernel configuration, and takes exactly those out again."""
+"""This module adds our lines to IPython's kernel configuration, and takes only those out."""
 
 import contextlib
 import os
@@ -30,14 +30,14 @@ _ANY_BLOCK = re.compile(
 
 
 def config_files() -> list[Path]:
-    """One for each profile. IPython itself need not be installed here."""
+    """Return the configuration file of each profile. IPython need not be installed here."""
     folder = Path(os.environ.get("IPYTHONDIR") or "~/.ipython").expanduser().absolute()
     profiles = {folder / "profile_default", *filter(Path.is_dir, folder.glob("profile_*"))}
     return [profile / _FILE for profile in sorted(profiles)]
 
 
 def enable(path: Path) -> None:
-    """Raises OSError or ValueError. Lines from an earlier `enable` are replaced."""
+    """Add our block, in place of any earlier one. A failure raises OSError or ValueError."""
     content = _read(path)
     made = sum(not os.path.lexists(each) for each in (path, *path.parents))
     if earlier := _ANY_BLOCK.search(content):
@@ -52,7 +52,7 @@ def enable(path: Path) -> None:
 
 
 def disable(path: Path) -> bool:
-    """False if there was nothing of ours."""
+    """Remove our block, and return False if there was none."""
     content = _read(path)
     if not (block := _ANY_BLOCK.search(content)):
         return False
@@ -68,7 +68,7 @@ def disable(path: Path) -> bool:
 
 
 def works() -> bool | None:
-    """Whether what the default profile names is still installed. None if it is not enabled."""
+    """Return whether the default profile's block names files that exist, or None with no block."""
     default = next(each for each in config_files() if each.parent.name == "profile_default")
     with contextlib.suppress(OSError, ValueError):
         if block := _ANY_BLOCK.search(_read(default)):
@@ -82,7 +82,7 @@ def _block(made: int) -> bytes:
 
 
 def _without_block(content: bytes) -> bytes:
-    """Lines that were added below it stay lines of their own."""
+    """Remove our block, and keep the lines that were added below it as lines of their own."""
     before, *after = _ANY_BLOCK.split(content)[::2]
     rest = b"".join(after)
     return before + b"\n" * bool(rest and before and not before.endswith(b"\n")) + rest
@@ -97,7 +97,7 @@ def _read(path: Path) -> bytes:
 
 
 def _rewrite(path: Path, content: bytes, wanted: bytes) -> None:
-    """In place and only where it differs, so links, rights and the user's own lines are safe."""
+    """Write in place and only what differs, so links, rights and the user's lines are safe."""
     same = len(os.path.commonprefix([content, wanted]))  # noqa: RUF071
     with path.open("r+b" if content else "wb") as file:
         file.seek(same)

@@ -1,4 +1,4 @@
-"""Answers `status` and `stack` as a server would, to this user alone."""
+"""This module answers `status` and `stack` as a server would, to this user alone."""
 
 import contextlib
 import json
@@ -59,7 +59,7 @@ def _serve(listener: socket.socket, token: str, monitor: KernelMonitor, kernel_i
 
 
 def _remove_stale_notices() -> None:
-    """Of watchers that were killed."""
+    """Remove the notices and sockets of watchers that were killed."""
     for path in runtime_folder().glob(NOTICES):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             info = json.loads(path.read_bytes())

@@ -1,4 +1,4 @@
-"""What a kernel's command line says about it."""
+"""This module describes a standalone kernel's launch from its command line."""
 
 import json
 import os
@@ -35,7 +35,7 @@ def describe(argv: Sequence[str], env: Mapping[str, str], cwd: str, may_hold: bo
 
 
 def read_connection(path: str) -> Json | None:
-    """None while the kernel has still to choose its ports."""
+    """Return the connection file's content, or None until the kernel has chosen its ports."""
     try:
         connection = dict(json.loads(read_text(path, _LONGEST_CONNECTION_FILE) or ""))
     except (ValueError, TypeError):

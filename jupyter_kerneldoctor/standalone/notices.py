@@ -1,4 +1,4 @@
-"""The files by which a watcher is found, beside those of Jupyter's servers."""
+"""A standalone watcher is found by a notice file in Jupyter's runtime folder."""
 
 from pathlib import Path
 

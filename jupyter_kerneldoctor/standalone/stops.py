@@ -1,4 +1,5 @@
-"""Stops the kernel while its stand-in is stopped. No process can catch SIGSTOP to pass it on."""
+"""This module stops the kernel while its stand-in is stopped. No process can catch SIGSTOP to pass
+it on."""
 
 import contextlib
 import os
@@ -19,7 +20,7 @@ class StopMirror:
         self.witness = 0  # It is stopped too when the client stops the whole group.
 
     def run(self) -> None:
-        """Until the stand-in has gone. Only its parent is told of a stop, so this one looks."""
+        """Poll the stand-in until it has gone, because only its parent is told when it stops."""
         with contextlib.suppress(psutil.Error, ProcessLookupError):
             stand_in = psutil.Process(self._stand_in)
             while True:
@@ -28,7 +29,7 @@ class StopMirror:
                     self._follow_stop(stand_in)
 
     def _follow_stop(self, stand_in: psutil.Process) -> None:
-        """Returns once this stop is over. The stand-in passes on the SIGCONT that ends it."""
+        """Return once this stop is over. The stand-in passes on the SIGCONT that ends it."""
         kernel, switches = psutil.Process(self._kernel), stand_in.num_ctx_switches()
         is_shared = self._is_apart and self.witness and _is_stopped(psutil.Process(self.witness))
         target = -self._kernel if is_shared else self._kernel

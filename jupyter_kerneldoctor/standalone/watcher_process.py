@@ -1,4 +1,4 @@
-"""The process that watches, beside the kernel. It hears of the kernel's end from the stand-in."""
+"""This process watches a standalone kernel. The stand-in tells it when the kernel ends."""
 
 import contextlib
 import json
@@ -32,10 +32,10 @@ _ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 
 def main() -> None:
     with contained("watching a kernel"):
-        _Watch(json.loads(os.environ.pop("KERNELDOCTOR_PLAN"))).run()
+        _WatcherProcess(json.loads(os.environ.pop("KERNELDOCTOR_PLAN"))).run()
 
 
-class _Watch:
+class _WatcherProcess:
     def __init__(self, plan: Json) -> None:
         self._plan, self._pid = plan, plan["kernel"]
         self._link = socket.socket(fileno=plan["link"])
@@ -97,7 +97,7 @@ class _Watch:
         self._monitor.closed.wait(_CLOSING_SECONDS)
 
     def _await_end(self) -> int | None:
-        """None if this process alone has been told to end."""
+        """Return the kernel's exit status, or None if this process alone has been told to end."""
         leave_at: float | None = None
         while True:
             try:

@@ -1,4 +1,4 @@
-"""`run` on Windows, where one process is both the kernel's parent and its watcher."""
+"""On Windows, `run` uses one process as both the kernel's parent and its watcher."""
 
 import os
 import signal
@@ -27,7 +27,7 @@ def run_unwatched(argv: list[str]) -> None:
 
 
 def watch(argv: list[str], launched_event: int | None = None) -> None:
-    """Ends this process as the kernel ends."""
+    """Run and watch the kernel, and then end this process with the same exit code."""
     # A client ends the kernel by ending us, and a record would be left behind.
     monitor = start_batch_monitor(Config(KernelDoctor={"flight_recorder": False}))
     env = dict(os.environ)

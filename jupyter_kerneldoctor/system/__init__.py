@@ -1,1 +1,2 @@
-"""Reads processes, memory and installed packages. Each operating system has its own folder."""
+"""This package reads processes, memory and installed packages. Each operating system has its own
+folder."""

@@ -1,4 +1,4 @@
-"""A child process with a time limit and bounded output, that leaves nothing running behind it."""
+"""This module runs a child process with bounded time and output, and leaves nothing running."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ DRAIN_SECONDS = 2.0
 
 
 class Child:
-    """Raises OSError or ValueError when the program cannot be started."""
+    """Making a `Child` starts the program, or raises OSError or ValueError."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> None:
         self._process = subprocess.Popen(
@@ -52,7 +52,7 @@ class Child:
         self._reader.join(DRAIN_SECONDS)
 
     def wait(self, seconds: float) -> Exit | None:
-        """None if it is still running."""
+        """Return how the program ended, or None if it is still running after `seconds`."""
         try:
             return exit_of(self._process.wait(seconds))
         except subprocess.TimeoutExpired:
@@ -60,7 +60,7 @@ class Child:
 
     @property
     def output(self) -> str:
-        """The end of stdout and stderr together. Whole only after the `with` block."""
+        """Return the end of stdout and stderr together. It is whole only after the `with` block."""
         return self._tail.decode("utf-8", "replace")
 
     def _read(self) -> None:

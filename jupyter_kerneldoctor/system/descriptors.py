@@ -7,14 +7,14 @@ _READ_BYTES = 65536
 
 
 def poll(descriptor: int, seconds: float | None) -> int:
-    """select() cannot go past descriptor 1023."""
+    """Wait for input, and return the events. Unlike select(), this works past descriptor 1023."""
     poller = select.poll()
     poller.register(descriptor, select.POLLIN)
     return sum(state for _, state in poller.poll(None if seconds is None else seconds * 1000))
 
 
 def read_available(descriptor: int, most_reads: int = 64) -> tuple[bytes, bool]:
-    """What can be read without waiting, and whether that was the end."""
+    """Return what can be read without waiting, and whether the end of the file was reached."""
     pieces: list[bytes] = []
     while len(pieces) < most_reads and poll(descriptor, 0):
         try:

@@ -1,4 +1,4 @@
-"""Takes what can be had only while the crashed process still exists. It names nothing."""
+"""This module copies what can be read only while a crashed process still exists."""
 
 import contextlib
 import mmap
@@ -55,7 +55,7 @@ class Inspection:
 
 
 def inspect_maps(held: HeldProcess) -> Inspection:
-    """Quick enough to be part of the first verdict."""
+    """Inspect the memory map, which is quick enough to be part of the first verdict."""
     mappings = read_mappings(held.pid)
     findings: Iterator[Finding] = iter(())
     if held.signal == signal.SIGSEGV and held.thread in (held.pid, None):
@@ -102,7 +102,7 @@ def with_copied_stacks(
 
 
 def _fault_site(held: HeldProcess, mappings: tuple[Mapping, ...]) -> tuple[str, int] | None:
-    """An abort, or a signal from outside, strikes where nothing is at fault."""
+    """Return the library and offset of the fault. For an abort that place means nothing."""
     for _, address in interruptions(held) if held.signal != signal.SIGABRT else ():
         if (each := mapping_at(mappings, address)) and each.inode and not is_system(each.path):
             return each.path, address - each.start + each.offset
@@ -145,7 +145,7 @@ def _unbacked_mappings(pid: int, mappings: tuple[Mapping, ...]) -> Iterator[Find
 
 
 def _file_behind(pid: int, mapping: Mapping) -> os.stat_result | None:
-    """A temporary file has no name left, and can be reached only while the kernel has it open."""
+    """Stat a mapped file. A deleted one can be reached only while the kernel has it open."""
     paths = [mapping.path]
     if mapping.path.endswith(" (deleted)"):
         with contextlib.suppress(OSError):

@@ -1,4 +1,5 @@
-"""Reads the native stacks of a living process. Each thread stops for a moment at most."""
+"""This module reads the native stacks of a living process. Each thread stops for a moment at
+most."""
 
 import importlib.util
 import json
@@ -26,7 +27,7 @@ _REGISTERS = {"x86_64": (27, 16), "aarch64": (34, 32)}
 
 @dataclass(frozen=True)
 class Stacks:
-    """By thread."""
+    """The stacks are keyed by thread id, and `note` says why there are none."""
 
     native: dict[int, tuple[NativeFrame, ...]] = field(default_factory=dict)
     note: str | None = None
@@ -94,7 +95,7 @@ def _may_stop(wait: Wait) -> bool:
 
 
 def _registers_in(wait: Wait) -> bytes:
-    """The two that the system shows of a sleeping thread are enough for most code."""
+    """Return the two registers that /proc shows, which are enough to unwind most code."""
     count, address_at = _REGISTERS[platform.machine()]
     values = [0] * count
     values[MACHINES[platform.machine()][1]], values[address_at] = wait.stack_pointer, wait.address

@@ -1,4 +1,4 @@
-"""Reads a native stack: where the crash handlers end, and whose code is to blame."""
+"""This module reads a native stack: where the crash handlers end, and whose code is to blame."""
 
 import itertools
 import os
@@ -31,8 +31,9 @@ _WAITS = re.compile(r"_*(?:GI_+)?(?:epoll_p?wait|p?poll|p?select|clock_nanosleep
 
 
 def below_handlers(frames: Sequence[tuple[int, str, str]]) -> tuple[NativeFrame, ...]:
-    """From (address, symbol, library), innermost first. Every signal handler, ours and any
-    library's, is called from the same address, the one that called the hold's `sleep`."""
+    """Return the frames below the signal handlers, from (address, symbol, library) tuples. Every
+    signal handler, ours and any library's, is called from the same address, the one that called the
+    hold's `sleep`."""
     names = [plain_name(symbol) for _, symbol, _ in frames]
     sleep = next((at for at, name in enumerate(names[:10]) if name in ("sleep", "__sleep")), None)
     start = 0
@@ -65,7 +66,7 @@ def was_sent_from_outside(signal: str, frames: Sequence[NativeFrame]) -> bool:
 def find_culprit(
     native: Sequence[NativeFrame], python: Sequence[PythonFrame], runtime: Runtime
 ) -> tuple[tuple[NativeFrame, ...], Culprit | None]:
-    """The stack with each frame's package, and the first code in it that is not the system's."""
+    """Return the stack with each frame's package, and the first code that is not the system's."""
     libraries = {
         frame.library for frame in native if frame.library and not is_system(frame.library)
     }
@@ -96,7 +97,7 @@ def find_culprit(
 
 
 def innermost_call(stack: Sequence[NativeFrame]) -> Iterator[NativeFrame]:
-    """Beyond it is code that merely called Python."""
+    """Return the frames above the interpreter's loop. Those below it merely called Python."""
     return itertools.takewhile(lambda each: not _INTERPRETER_LOOP.match(each.function or ""), stack)
 
 

@@ -1,4 +1,4 @@
-"""A kernel and its workers, and whether anything outside them could end their waits."""
+"""This module decides whether anything outside a kernel and its workers can end their waits."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -28,7 +28,7 @@ class Family:
         return worker.words == self.kernel.words
 
     def is_closed(self, process: ProcessWaits, wait: Wait) -> bool:
-        """Whether only a member can end this wait."""
+        """Return whether only the kernel or one of its workers can end this wait."""
         if process.awaits_gil(wait) or wait.is_on_own_lock:
             return True
         if wait.has_timeout or wait.state != "S":
@@ -51,7 +51,7 @@ class Family:
         return all(wait.thread in background_threads for wait in self.open_waits())
 
     def self_locked_forks(self) -> list[ProcessWaits]:
-        """All their threads wait for one another, or for threads that the fork left behind."""
+        """Return the forks whose threads all wait on locks that no other process can release."""
         return [
             worker
             for worker in self.workers
@@ -60,7 +60,7 @@ class Family:
         ]
 
     def has_full_pipe(self) -> bool:
-        """In a deadlock, every write that waits is to a pipe."""
+        """Return whether any thread waits in a write, which in a deadlock means a full pipe."""
         members = (self.kernel, *self.workers)
         return any(wait.call == "write" for each in members for wait in each.waits)
 
@@ -73,7 +73,7 @@ def is_background(wait: Wait) -> bool:
 
 
 def _is_background(process: ProcessWaits) -> bool:
-    """A fork server's workers have its command line, but they wait for no client."""
+    """Return whether this is a helper process, such as a fork server, and not a worker."""
     line, main = " ".join(process.words), process.waits[0]
     is_fork_server = _FORK_SERVER in line and main.call == "epoll"
     return is_fork_server or main.name == "kernel-copy" or bool(_BACKGROUND_PROCESS.search(line))

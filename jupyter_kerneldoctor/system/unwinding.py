@@ -1,4 +1,5 @@
-"""Unwinds and names the stacks that were copied. The kernel is gone, so this may take its time."""
+"""This module unwinds and names the stacks that were copied. The kernel is gone, so this may take
+its time."""
 
 import contextlib
 import importlib.util
@@ -85,7 +86,7 @@ def _unwind(inspection: Inspection, copy: StackCopy) -> NativeStacks:
 def if_in_a_file(
     frame: tuple[int, str, str], mappings: tuple[Mapping, ...]
 ) -> tuple[int, str, str]:
-    """pystack gives an address that lies between libraries to a neighbour, or to "???"."""
+    """Correct a frame's library. pystack misnames an address that lies between libraries."""
     address, symbol, library = frame
     mapping = mapping_at(mappings, address)
     if mapping and mapping.is_code and (mapping.inode or mapping.path == "[vdso]"):
@@ -109,8 +110,9 @@ def _compiled_at_run_time(
 def _with_true_callers(
     frames: tuple[NativeFrame, ...], addresses: list[int], mappings: tuple[Mapping, ...]
 ) -> tuple[NativeFrame, ...]:
-    """A call that never returns can be a function's last instruction, and pystack then names
-    whichever function comes next in the file."""
+    """Correct the names of the callers of abort() or exit(). A call that never returns can be a
+    function's last instruction, and pystack then names whichever function comes next in the
+    file."""
     calls: dict[str, dict[int, int]] = {}
     for position, address in enumerate(addresses[:_ABORTING_FRAMES]):
         mapping = mapping_at(mappings, address - 1)

@@ -1,1 +1,1 @@
-"""The provisioner, at the path that operators derive their own from."""
+"""This package connects Jupyter's kernel managers to the monitor, mainly by a provisioner."""

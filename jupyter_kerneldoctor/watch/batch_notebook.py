@@ -1,4 +1,5 @@
-"""Finds the notebook that a batch runner is running. No runner tells its kernel manager."""
+"""This module finds the notebook that a batch runner is running. No runner tells its kernel
+manager."""
 
 import os
 import sys
@@ -15,7 +16,7 @@ _ARGUMENTS = {
 
 
 def running_notebook() -> str | None:
-    """Where an event loop runs already, the runner waits on another thread than this."""
+    """Search every thread's stack, since the runner may be waiting on another thread."""
     frames = sys._current_frames()
     own = next(_paths_in(frames.pop(threading.get_ident())), None)
     others = {path for frame in frames.values() for path in _paths_in(frame)}

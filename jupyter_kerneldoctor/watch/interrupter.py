@@ -1,4 +1,4 @@
-"""The one thing that we ever do to a living kernel, and only if the memory guard is on."""
+"""The memory guard interrupts a cell through this module. Nothing else interrupts a kernel."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from ..containment import contained
 
 
 def interrupter(manager: KernelManager) -> Callable[[], None]:
-    """Interrupts as the stop button does. Made on the event loop, and called from any thread."""
+    """Return a function that interrupts like the stop button, and works from any thread."""
     loop = asyncio.get_running_loop()
 
     async def interrupt() -> None:

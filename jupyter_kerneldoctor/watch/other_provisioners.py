@@ -1,4 +1,5 @@
-"""Watches a kernel that another provisioner launches, through the restarter and iopub alone."""
+"""This module watches a kernel that another provisioner launches, through the restarter and iopub
+alone."""
 
 import os
 from dataclasses import replace
@@ -18,7 +19,7 @@ from .interrupter import interrupter
 
 
 class RestarterListener:
-    """Used on Jupyter's event loop only."""
+    """Only Jupyter's event loop may use a listener."""
 
     def __init__(self, monitor: KernelMonitor, kernel_id: str, manager: KernelManager) -> None:
         self._monitor, self._kernel_id, self._manager = monitor, kernel_id, manager
@@ -29,7 +30,7 @@ class RestarterListener:
         manager.add_restart_callback(lambda: self._on_death(gave_up=True), "dead")
 
     def refresh(self) -> None:
-        """Begins a new life after each launch, which shows as a new `ready` future."""
+        """Begin a new life after each launch, which shows as a new `ready` future."""
         manager = self._manager
         if manager.ready is self._launch or not manager.ready.done() or manager.shutting_down:
             return
@@ -40,12 +41,12 @@ class RestarterListener:
             watcher = self._watcher = self._monitor.watch(launch, interrupter(manager))
             if pid:
                 watcher.emit(events.Launched(pid))
-                argv = manager.format_kernel_cmd()
+                argv = manager.format_kernel_cmd  # It resolves paths, so it is called later.
                 watcher.add_source(InstallSource(watcher.emit, launch.runtime, argv, os.environ))
             self._monitor.follow_iopub(watcher, dict(manager.get_connection_info()))
 
     def retire(self) -> None:
-        """For all later lives too."""
+        """Stop watching this kernel, also after its later restarts."""
         self._is_retired = True
         self.close()
 

@@ -1,4 +1,4 @@
-"""A local provisioner that launches the same kernel, and watches it."""
+"""This local provisioner launches the same kernel as Jupyter's own, and watches it."""
 
 import asyncio
 import os
@@ -80,7 +80,7 @@ class KernelDoctorProvisioner(LocalProvisioner):
                 self._manager.add_restart_callback(lambda: self._emit(events.GaveUp()), "dead")
 
     async def poll(self) -> int | None:
-        """A client stops listening to a cell once it hears of the death."""
+        """Report a death only after the cell has its error, since a client then stops listening."""
         status = await super().poll()
         if status is not None and self._watcher and not self._was_asked_to_end:
             message = self._watcher.cell_message
@@ -144,7 +144,8 @@ class KernelDoctorProvisioner(LocalProvisioner):
             await _until(self._watcher.cell_message.stop, _CELL_MESSAGE_SECONDS)
 
     async def _note_request_to_end(self) -> None:
-        """The restarter kills a kernel that is dead already, which does not undo its death."""
+        """Note a request to end a living kernel. The restarter also kills one that is dead
+        already."""
         if self._is_running:
             with contained("looking at a kernel that timed out"):
                 await self._look_if_timed_out()
@@ -152,7 +153,7 @@ class KernelDoctorProvisioner(LocalProvisioner):
             self._emit(events.EndRequested())
 
     async def _look_if_timed_out(self) -> None:
-        """A batch runner ends its kernel while it handles the error that made it give up."""
+        """File a hang if the batch runner is ending its kernel because of a timeout."""
         error, monitor, watcher = sys.exc_info()[1], self._own_monitor, self._watcher
         has_timed_out = isinstance(error, TimeoutError) or "didn't respond in" in str(error)
         if has_timed_out and monitor and monitor.is_open and watcher:
@@ -195,7 +196,7 @@ class KernelDoctorProvisioner(LocalProvisioner):
             _STACK_SECONDS if monitor is self._own_monitor and launch.notebook else 0,
         )
         with contained("reading what a kernel runs"):
-            self._watcher.add_source(InstallSource(self._watcher.emit, runtime, argv, env))
+            self._watcher.add_source(InstallSource(self._watcher.emit, runtime, lambda: argv, env))
         return LocalSources(monitor, self._watcher), launch
 
     async def _on_failed_launch(self, error: Exception, program: str) -> None:

@@ -1,5 +1,6 @@
-"""Voila throws away the outputs of a cell whose kernel dies, and the verdict with them. If the
-restart comes before its own check, it waits for ever. So that cell is made to fail as any other."""
+"""This module makes a cell whose kernel dies fail in Voila like any other cell. Voila would throw
+away that cell's outputs, and the verdict with them. If the restart came before its own check, it
+would wait for ever."""
 
 import asyncio
 import functools
@@ -12,7 +13,7 @@ _LOOK_SECONDS = 0.1
 
 
 def keep_verdicts_in_voila() -> None:
-    """Only where Voila runs in this process."""
+    """Patch Voila's executor, if Voila runs in this process."""
     executor = getattr(sys.modules.get("voila.execute"), "VoilaExecutor", None)
     theirs = getattr(executor, "execute_cell", None)
     if executor is None or theirs is None or hasattr(theirs, "__wrapped__"):

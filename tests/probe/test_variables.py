@@ -2,18 +2,20 @@ import numpy
 import pandas
 import pytest
 
-from jupyter_kerneldoctor.probe import variables
+from jupyter_kerneldoctor.probe import variable_sizes
 
 MB = 1 << 20
 
 
 @pytest.fixture(autouse=True)
 def no_deadline(monkeypatch):
-    monkeypatch.setattr(variables, "_SECONDS", 600)
+    monkeypatch.setattr(variable_sizes, "_SECONDS", 600)
 
 
 def sizes(**namespace):
-    return {each["name"]: each["size"] / MB for each in variables.largest_variables(namespace, {})}
+    return {
+        each["name"]: each["size"] / MB for each in variable_sizes.largest_variables(namespace, {})
+    }
 
 
 class Model:
@@ -74,4 +76,4 @@ def test_none_of_the_users_code_runs():
 
 def test_a_window_view_is_as_large_as_its_array():
     windows = numpy.lib.stride_tricks.sliding_window_view(numpy.zeros(1 << 20), 64)
-    assert variables.Sizer().variable(windows) == pytest.approx(8 << 20, rel=0.01)
+    assert variable_sizes.Sizer().variable(windows) == pytest.approx(8 << 20, rel=0.01)

@@ -1,1 +1,1 @@
-"""What a living kernel and its workers are doing, and whether they can ever go on. It may block."""
+"""This package finds out what a living kernel and its workers are doing. Its calls may block."""

@@ -1,4 +1,5 @@
-"""Notices a cell that nothing can release. It only reads /proc, and asks the probe a question."""
+"""This module notices a cell that nothing can release. It only reads /proc, and asks the probe a
+question."""
 
 import time
 
@@ -13,7 +14,7 @@ _ANSWER_SECONDS = 0.3
 
 
 class DeadlockChecker:
-    """Of one run of a cell. For one thread at a time."""
+    """A checker follows one run of a cell. Only one thread may use it at a time."""
 
     def __init__(self, snapshot: Snapshot, pid: int, ask: StackRequests) -> None:
         self._snapshot, self._pid, self._ask = snapshot, pid, ask
@@ -23,7 +24,7 @@ class DeadlockChecker:
         self._since = 0.0
 
     def seconds_blocked(self) -> float | None:
-        """For how long every look has found the same threads in the same waits."""
+        """Return how long every check has found the same threads in the same waits."""
         blockage = self._find()
         if blockage != self._blockage:
             self._blockage, self._since = blockage, time.monotonic()

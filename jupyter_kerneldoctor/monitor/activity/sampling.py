@@ -1,4 +1,4 @@
-"""One look at a living kernel: its threads, their stacks, its workers, and a sentence."""
+"""This module samples the threads, stacks and workers of a living kernel."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -40,7 +40,7 @@ _GIL_IS_HELD = "Compiled code holds the GIL, so only the cell's own Python stack
 
 @dataclass(frozen=True)
 class StackRequests:
-    """To the kernel itself. Each waits for at most the seconds given, and None is no answer."""
+    """These calls ask the kernel for stacks. Each returns None if its timeout passes first."""
 
     threads: Callable[[float], tuple[PythonThread, ...] | None]
     cell_stack: Callable[[float], tuple[PythonFrame, ...] | None]  # even with the GIL held
@@ -110,7 +110,7 @@ def sample_activity(
 
 
 def _family_at_work(pid: int, thread: int) -> Family:
-    """A thread that computes is now and then caught in a brief wait, so it gets a few looks."""
+    """Read the processes a few times, since a busy thread can be caught in a brief wait."""
     for _ in range(_LOOKS):
         family = Family(pid)
         if any(wait.thread == thread and wait.state in "RD" for wait in family.kernel.waits):
@@ -140,7 +140,7 @@ def _activity(snapshot: Snapshot, stack: Sequence[PythonFrame], with_source: boo
 
 
 def _workers(family: Family, snapshot: Snapshot) -> Iterator[WorkerActivity]:
-    """Those at work come first, and the first few get stacks."""
+    """Describe the workers, with the running ones first. Only the first few get stacks."""
     locked = family.self_locked_forks()
 
     def idleness(worker: ProcessWaits) -> tuple[bool, bool, bool]:
@@ -179,6 +179,6 @@ def _as_the_user_knows_it(
 
 
 def _with_packages(stack: Sequence[NativeFrame]) -> tuple[NativeFrame, ...]:
-    """By path alone, which is quick."""
+    """Name each frame's package from its path alone, which is quick."""
     libraries = ((frame, library_in_path(frame.library or "")) for frame in stack)
     return tuple(replace(f, package=name and (package_of(name) or name)) for f, name in libraries)

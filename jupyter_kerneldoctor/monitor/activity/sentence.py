@@ -1,4 +1,4 @@
-"""Says in one sentence what a kernel is doing."""
+"""This module says in one sentence what a kernel is doing."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ def summary_of(activity: Activity) -> str:
 
 
 def what_cell_does(activity: Activity) -> str:
-    """A thread that waits for others is doing what they are."""
+    """Say what the cell's thread is doing or, if it waits for others, what they are doing."""
     own, *others = (each for each in activity.threads if each.role != "background")
     if own.state not in _MAY_WAIT_FOR_OTHERS:
         return own.doing

@@ -1,4 +1,4 @@
-"""Tells the cell's thread, and the user's others, from those that only keep house."""
+"""This module tells the cell's thread and the user's threads from Jupyter's own."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def cell_thread(snapshot: Snapshot, pid: int) -> int:
 
 
 def by_system_id(threads: Sequence[PythonThread], process: ProcessWaits) -> dict[int, PythonThread]:
-    """One whose id cannot be found gets a negative number."""
+    """Return the threads by their system id. A thread with no known id gets a negative one."""
     pid, found = process.pid, {}
     for position, thread in enumerate(threads, 1):
         known = pid if thread.is_main else thread.id or _id_by_stack(process, thread.ident)
@@ -31,7 +31,7 @@ def by_system_id(threads: Sequence[PythonThread], process: ProcessWaits) -> dict
 
 
 def _id_by_stack(process: ProcessWaits, ident: int) -> int | None:
-    """Older Pythons do not know the id. An ident is an address at the top of the thread's stack."""
+    """Find a thread's id on an older Python, where only its ident (a stack address) is known."""
     stack = mapping_at(process.mappings, ident)
     on_it = [w.thread for w in process.waits if stack and stack.start <= w.stack_pointer < ident]
     return on_it[0] if len(on_it) == 1 else None
@@ -49,7 +49,7 @@ def is_jupyter_thread(
 
 
 def _was_started_by_jupyter(stack: Sequence[PythonFrame]) -> bool:
-    """By its outermost function: any thread is inside ipykernel while it prints."""
+    """Judge by the outermost function, because any thread is inside ipykernel as it prints."""
     functions = [frame.function for frame in stack]
     started = stack[: functions.index("_bootstrap")] if "_bootstrap" in functions else ()
     # ipykernel wraps the `run` of every thread.

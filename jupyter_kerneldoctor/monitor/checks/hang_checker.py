@@ -1,4 +1,4 @@
-"""Decides when a living kernel has hung, and when that is over. The loop runs it."""
+"""This module decides when a living kernel has hung, and when the hang is over."""
 
 import asyncio
 import time
@@ -63,7 +63,7 @@ class HangChecker:
             self._start_timer = self._loop.later(self._seconds / 2, self._check_start)
 
     def on_progress(self) -> None:
-        """The kernel is ready, or a cell has begun or ended."""
+        """Note that the kernel is ready, or that a cell has begun or ended."""
         if self._start_timer:
             self._start_timer.cancel()
             self._start_timer = None
@@ -73,7 +73,7 @@ class HangChecker:
             self._settle("ended" if self._state.asked_to_end else "cleared")
 
     def on_interrupted(self) -> None:
-        """The server and the provisioner may both tell of one interrupt."""
+        """Note an interrupt. The server and the provisioner may both report the same one."""
         if not (self._seconds and (run := self._state.cells.current)):
             return
         if not self._interrupted or self._interrupted[0] != run.number:
@@ -99,7 +99,8 @@ class HangChecker:
         self._loop.after(looking, lambda: self._on_blocked(run.number, looking.result()))
 
     def on_timeout(self) -> "Future[None]":
-        """Of a batch run. Until the kernel may be ended."""
+        """File a hang for a batch run that gave up. The future says when the kernel may be
+        ended."""
         run = self._state.cells.current
         seconds = time.time() - (run.start if run else self._state.launch.time)
         finding = Finding("timed-out", f"The batch run gave up after {units.duration(seconds)}.")
@@ -177,7 +178,7 @@ class HangChecker:
         hang = Hang(state, round(time.monotonic() - filed.time, 1))
 
         def store() -> None:
-            """On the one thread that files, and so after it."""
+            """Store the outcome. The same thread filed the hang, so the handle is ready."""
             if handle := filed.handle.result():
                 handle.settle(hang)
 

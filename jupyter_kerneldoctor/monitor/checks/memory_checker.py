@@ -1,4 +1,4 @@
-"""Decides when a kernel's memory is sampled, and what a sample calls for. The loop runs it."""
+"""This module decides when to sample a kernel's memory, and when to warn or interrupt."""
 
 import asyncio
 import math
@@ -23,7 +23,7 @@ from ..state.kernel_state import KernelState
 from ..state.snapshot import Snapshot
 
 _MOST_OF_A_CORE = 0.1
-_SOONEST_AFTER_NUDGE = 0.1
+_SHORTEST_INTERVAL = 0.1
 _STACK_ANSWER_SECONDS = 0.025
 _BRIEF_SECONDS = 0.01
 _LITTLE_BYTES = 1 << 20
@@ -51,17 +51,17 @@ class MemoryChecker:
         self._alarm = Alarm(settings.memory_warning_fraction)
         self._timer: asyncio.TimerHandle | None = None
         self._due, self._not_before = math.inf, 0.0
-        self._is_sampling = self._was_nudged = self._may_have_new_workers = False
+        self._is_sampling = self._wants_sample_soon = self._may_have_new_workers = False
         self._was_interrupted = self._follows_cell = False
         self._last_grower: Run | None = None  # the latest finished cell that may have grown
         self._leaking_cells: set[int] = set()
         self._after_sample: list[Callable[[], None]] = []
 
-    def nudge(self) -> None:
-        """Something changed, such as the running cell."""
+    def sample_soon(self) -> None:
+        """Take a sample soon, because something has changed, such as the running cell."""
         self._may_have_new_workers = True
         if self._is_sampling:
-            self._was_nudged = True
+            self._wants_sample_soon = True
         elif self._not_before < self._due:
             self._plan(self._not_before)
 
@@ -75,7 +75,7 @@ class MemoryChecker:
         return lambda: self._emit(self._sampler.sample(request, fresh=True))
 
     def on_cell_started(self) -> None:
-        """A brief cell gets no sample: that, and its flight record, would slow its reply."""
+        """Plan a sample if the cell lasts. Sampling a brief cell would slow its reply."""
         self._may_have_new_workers = True
         # Not sooner: a late sample of the interrupted cell's growth would bring a second warning.
         if self._was_interrupted:
@@ -83,7 +83,7 @@ class MemoryChecker:
             self._alarm.end_episode()
         if not self._follows_cell:
             self._follows_cell = True
-            self._loop.post(self._nudge_if_cell_lasts)
+            self._loop.post(self._sample_if_cell_lasts)
 
     def on_cell_finished(self, run: Run) -> None:
         growth = run.growth or 0
@@ -91,7 +91,7 @@ class MemoryChecker:
         if run.interrupted or growth > _LITTLE_BYTES:
             self._last_grower = run
         if (run.end or 0) - run.start > _BRIEF_SECONDS or abs(growth) > _LITTLE_BYTES:
-            self.nudge()
+            self.sample_soon()
         is_new = growth >= _LITTLE_BYTES and hash(run.source) not in self._leaking_cells
         if is_new and self._settings.memory_warnings:
             self._look_for_leak(run)
@@ -101,29 +101,29 @@ class MemoryChecker:
         running = self._state.cells.current
         # Dividing the shared pages of many large workers is slow.
         rest = sample.cost_seconds / _MOST_OF_A_CORE
-        self._not_before = now + max(rest, _SOONEST_AFTER_NUDGE)
+        self._not_before = now + max(rest, _SHORTEST_INTERVAL)
         interval = next_interval(track, time.time() - running.start if running else None)
         # On a grid, so that kernels are sampled together and share one reading of the limits.
         due = (math.floor((now + rest) / interval) + 1) * interval
         if track.unconfirmed:
             due = now + CONFIRMING_SECONDS
-        self._plan(min(due, self._not_before) if self._was_nudged else due)
+        self._plan(min(due, self._not_before) if self._wants_sample_soon else due)
         while self._after_sample:
             self._after_sample.pop()()
         if sample.reading and not track.unconfirmed:
             self._react(running)
 
-    def _nudge_if_cell_lasts(self, seen_before: int | None = None) -> None:
+    def _sample_if_cell_lasts(self, seen_before: int | None = None) -> None:
         run = None if self._state.is_dying else self._state.cells.current
         self._follows_cell = run is not None and run.number != seen_before
         if run and self._follows_cell:
             self._loop.later(_BRIEF_SECONDS, lambda: self._look_again_at(run.number))
         elif run:
-            self.nudge()
+            self.sample_soon()
 
     def _look_again_at(self, cell: int) -> None:
         self._sources.emit_gathered()  # Its end may be among them.
-        self._loop.post(self._nudge_if_cell_lasts, cell)
+        self._loop.post(self._sample_if_cell_lasts, cell)
 
     def _plan(self, due: float) -> None:
         self.stop()
@@ -133,7 +133,7 @@ class MemoryChecker:
 
     def _sample(self) -> None:
         request = self._request()
-        self._is_sampling, self._was_nudged, self._may_have_new_workers = True, False, False
+        self._is_sampling, self._wants_sample_soon, self._may_have_new_workers = True, False, False
         self._rounds.add(lambda: self._sampler.sample(request), self._emit_in_turn)
 
     def _emit_in_turn(self, sample: Event) -> None:
@@ -166,7 +166,7 @@ class MemoryChecker:
         action = self._alarm.check(track, running.number if running and is_guarded else None)
         if action == "interrupt" and running and track.latest:
             self._warn("memory-guard")  # First, while the cell is still running.
-            self._sources.explain_interrupt(running.start, _guards_words(track.latest.limit))
+            self._sources.explain_interrupt(running.start, _guard_message(track.latest.limit))
             self._interrupt()
         elif action == "warn" and settings.memory_warnings:
             self._warn("memory-near-limit", wait)
@@ -193,10 +193,10 @@ class MemoryChecker:
 
         self._leaking_cells.add(hash(run.source))
         self._after_sample.append(file)
-        self.nudge()
+        self.sample_soon()
 
 
-def _guards_words(limit: Limit) -> str:
+def _guard_message(limit: Limit) -> str:
     return (
         "Kernel Doctor's memory guard interrupted this cell, because memory was about to run out "
         f"({units.size(limit.used)} of {units.size(limit.size)} in use). Your variables are "

@@ -1,4 +1,4 @@
-"""Looks at a living kernel for whoever asks. The loop runs it, and workers do the looking."""
+"""This module samples a living kernel's stacks on request, in a thread pool."""
 
 import concurrent.futures
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class StackSampler:
         )
 
     def sample(self) -> "Future[tuple[Snapshot, ActivitySample]]":
-        """Those who ask while one is under way share it: a thread can have only one tracer."""
+        """Begin a sample, or share the one under way, because a thread can have only one tracer."""
         if self._under_way:
             return self._under_way
         snapshot = self._snapshot()
@@ -56,7 +56,7 @@ class StackSampler:
         self._under_way = None
 
     def _ask(self, kind: type[Event], request: Callable[[], None], seconds: float) -> Any:
-        """On a worker."""
+        """Send a request to the kernel and wait for its answer. This runs in a thread pool."""
         expected: Future[Future[Any]] = Future()
 
         def ask() -> None:

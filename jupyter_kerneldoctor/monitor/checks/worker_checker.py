@@ -1,4 +1,4 @@
-"""Gathers the ends of a kernel's workers, on the loop's thread, and has the deaths filed."""
+"""This module gathers the exits of a kernel's workers, and has the deaths filed."""
 
 import collections
 import itertools
@@ -90,8 +90,12 @@ class WorkerChecker:
         self._pool.run(file)
 
     def _was_meant(self, ended: WorkerEnded) -> bool:
-        """The probe leaves out such a status, but cannot hide the process. A pool's worker ends
-        with the same code on an interrupt as on a fault, and its cell tells them apart."""
+        """Return whether the user or the kernel meant to end this worker.
+
+        The probe leaves out the status of a worker that the kernel signalled, but the sampler still
+        sees the process. A pool's worker has the same exit code after an interrupt as after a
+        fault, so we ask whether its cell was interrupted.
+        """
         if ended.seen_as != "status":
             return (ended.pid, ended.exit.signal) in self._signalled
         if ended.exit.signal:
@@ -104,7 +108,7 @@ class WorkerChecker:
         )
 
     def _cell_at_fault(self) -> Run | None:
-        """A pool may fail the cell first, and only then ask how its worker ended."""
+        """Return the running cell, or one that just ended: a pool may fail the cell first."""
         cells = self._state.cells
         last = cells.last
         is_late = last and last.end and time.time() - last.end < _LATE_SECONDS

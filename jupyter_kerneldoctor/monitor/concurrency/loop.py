@@ -1,4 +1,4 @@
-"""The one thread that changes what is known of kernels, and runs their timers. It never blocks."""
+"""One thread changes the state of all kernels and runs their timers. It never blocks."""
 
 import asyncio
 import contextlib
@@ -14,21 +14,21 @@ _TASK = "following a kernel"
 
 
 class MonitorLoop:
-    """An event loop of our own, so that a busy or absent server delays nothing."""
+    """The monitor has its own event loop, so that a busy or absent server delays nothing."""
 
     def __init__(self) -> None:
         self._loop = asyncio.SelectorEventLoop()
         self._thread: int | None = None
 
     def run(self) -> None:
-        """Until `stop`."""
+        """Run the loop on this thread until `stop` is called."""
         self._thread = threading.get_ident()
         with contextlib.closing(self._loop):
             self._loop.run_forever()
         self._thread = None
 
     def post(self, work: Callable[..., object], *arguments: object) -> None:
-        """From any thread. Work runs in the order posted, and is dropped after the end."""
+        """Queue work from any thread. It runs in order, or never if the loop has stopped."""
         if threading.get_ident() == self._thread:  # This spares a system call.
             self._loop.call_soon(_call, work, *arguments)
         else:
@@ -36,7 +36,8 @@ class MonitorLoop:
                 self._loop.call_soon_threadsafe(_call, work, *arguments)
 
     def ask(self, question: Callable[[], T]) -> "Future[T]":
-        """From any thread."""
+        """Run `question` on the loop, and return a future of its answer. Any thread may call
+        this."""
 
         async def answer() -> T:
             return question()

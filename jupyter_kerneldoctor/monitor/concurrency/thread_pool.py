@@ -1,4 +1,4 @@
-"""Threads of our own for blocking work, so that it never fills the pool of Jupyter's event loop."""
+"""Blocking work runs on threads of our own, so that it never fills Jupyter's thread pool."""
 
 import collections
 import contextlib
@@ -20,8 +20,8 @@ class Overloaded(Exception):
 
 
 class ThreadPool:
-    """Not a ThreadPoolExecutor: Python waits for those as it exits, and a hung disk never lets go.
-    Threads start when they are needed, and all but one end when they are not."""
+    """A pool starts threads when they are needed, and ends all but one when they are not. A
+    ThreadPoolExecutor would not do: Python waits for its threads at exit, even on a hung disk."""
 
     def __init__(self, task: str, most_threads: int = 1) -> None:
         self._task, self._most_threads = task, most_threads
@@ -47,7 +47,7 @@ class ThreadPool:
         return future
 
     def run(self, work: Callable[[], T]) -> "Future[T | None]":
-        """For work whose failure nobody else would see. That is logged, and gives None."""
+        """Submit work whose failure nobody else would see. A failure is logged, and gives None."""
         outcome: Future[T | None] = Future()
 
         def settle(future: "Future[T]") -> None:
@@ -60,7 +60,7 @@ class ThreadPool:
         return outcome
 
     def close(self, deadline: float) -> None:
-        """Finishes what is waiting, until this moment on the monotonic clock."""
+        """Finish the waiting work, until `deadline` on the monotonic clock."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()

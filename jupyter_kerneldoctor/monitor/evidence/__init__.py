@@ -1,1 +1,1 @@
-"""Collectors: from a snapshot to the evidence of one incident. They may block."""
+"""This package turns a snapshot into the evidence for one incident. Its calls may block."""

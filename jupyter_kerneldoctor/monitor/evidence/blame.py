@@ -1,4 +1,5 @@
-"""Decides whose code a death belongs to. The running cell may have nothing to do with it."""
+"""This module decides whose code a death belongs to. The running cell may have nothing to do with
+it."""
 
 import os
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ class Blame:
 
 
 def blame_running(snapshot: Snapshot, stack: tuple[PythonFrame, ...] = ()) -> Blame:
-    """For what strikes the whole process: a kill, an exit call, a lack of memory."""
+    """Blame the running cell for something that hits the whole process, such as a kill."""
     if snapshot.current is None and snapshot.in_callback:
         return Blame(None, origin=Origin("callback"))
     return Blame(snapshot.current, stack if snapshot.current else ())
@@ -79,7 +80,7 @@ def _works_for(
     thread: Thread | None,
     native: NativeStacks,
 ) -> bool:
-    """The cell started the thread, or is itself inside the same library, as it is with a pool."""
+    """Return whether the cell started the thread, or is inside the same library as it is."""
     if thread and was_born_in(run, thread):
         return True
     crashed, waiting = library_frames(native.crashed), library_frames(native.of_cell)

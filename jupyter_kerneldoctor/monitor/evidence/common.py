@@ -1,4 +1,4 @@
-"""Turns a snapshot into all that an incident is made from."""
+"""This module collects the evidence that every kind of incident has."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -67,7 +67,7 @@ def _cell(blame: Blame) -> Cell | None:
 
 
 def _arguments(snapshot: Snapshot, blame: Blame) -> tuple[Argument, ...]:
-    """Only if they were seen at a line that is still on the stack, in the cell that is blamed."""
+    """Return the arguments seen, if their line is still on the stack of the blamed cell."""
     seen = snapshot.last_seen_arguments
     places = {(frame.file, frame.line) for frame in (*blame.stack, *blame.waiting_stack)}
     is_current = seen and (seen.file, seen.line) in places and blame.run == snapshot.current

@@ -1,4 +1,4 @@
-"""Collects the evidence of a death, however it was noticed."""
+"""This module collects the evidence of a death, however it was noticed."""
 
 import errno
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Collects the evidence of a hang, and names its kind."""
+"""This module collects the evidence of a hang, and names its kind."""
 
 import re
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def _why_ignored(look: ActivitySample) -> dict[str, str]:
 
 
 def deadlock_kinds(look: ActivitySample, lost_worker: bool) -> Iterator[str]:
-    """The most particular first."""
+    """Yield the kinds of deadlock that fit, with the most specific first."""
     activity = look.activity
     users = [each for each in activity.threads if each.role != "background"]
     locked = {each.pid for each in look.family.self_locked_forks()}
@@ -70,13 +70,13 @@ def deadlock_kinds(look: ActivitySample, lost_worker: bool) -> Iterator[str]:
 
 
 def _is_on_lock(thread: ThreadActivity) -> bool:
-    """An idle thread of a pool is not, and neither is one that has no Python."""
+    """Return whether a thread waits on a lock in Python code, and is not idle in a pool."""
     is_idle = any(each.function == "_worker" for each in thread.python_stack[:1])
     return thread.state == "lock" and bool(thread.python_stack) and not is_idle
 
 
 def _trimmed(activity: Activity) -> Activity:
-    """The incident has the cell already."""
+    """Return the activity cut down for storage, without the cell that the incident has already."""
     threads = [each for each in activity.threads if each.role != "background"]
     threads.sort(key=lambda each: not (each.python_stack or each.role == "cell"))
     short = [

@@ -1,4 +1,4 @@
-"""Adds what the kernel's environment says about a death. It reads the disk."""
+"""This module adds what the kernel's environment says about a death. It reads the disk."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The memory part of an incident: the timeline, and whether a kill was for lack of it."""
+"""This module collects the memory timeline, and decides whether a kill was for lack of memory."""
 
 import bisect
 from collections.abc import Sequence

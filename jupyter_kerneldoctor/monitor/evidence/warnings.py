@@ -1,4 +1,4 @@
-"""Collects the evidence of what a kernel has survived, so far."""
+"""This module collects the evidence of what a kernel has survived, so far."""
 
 from ... import units
 from ...incidents.draft import IncidentDraft

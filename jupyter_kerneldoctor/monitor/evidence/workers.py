@@ -1,4 +1,4 @@
-"""Collects the evidence of a worker's death, and tells it from an ordinary end."""
+"""This module collects the evidence of a worker's death, and tells it from an ordinary end."""
 
 import re
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def may_be_a_death(ended: WorkerEnded) -> bool:
 def draft_worker_death(
     snapshot: Snapshot, run: Run | None, ended: WorkerEnded, dump: Dump | None
 ) -> IncidentDraft | None:
-    """None for a kill that somebody may well have meant."""
+    """Return a draft for the worker's death, or None for a kill that may have been meant."""
     blame = Blame(run, waiting_stack=ended.cell_stack or (dump.frames if dump else ()))
     masker = masker_for(snapshot, ended.command)
     draft = draft_of(snapshot, blame, masker=masker)
@@ -72,13 +72,13 @@ def draft_worker_death(
 
 
 def _own_frames(frames: Sequence[PythonFrame]) -> list[PythonFrame]:
-    """Beyond them a fork has the frames that its parent had."""
+    """Return the worker's own frames, without those that a fork inherited from its parent."""
     is_entry = (f.function == "_bootstrap" and f.file.endswith("process.py") for f in frames)
     return users_frames(frames[: next((at for at, each in enumerate(is_entry) if each), None)])
 
 
 def _holder(stack: Sequence[PythonFrame], runs: Sequence[Run]) -> Cell | None:
-    """The cell whose code the worker was in."""
+    """Return the cell whose code the worker was running."""
     run = innermost_cell(stack, runs)
     return Cell(run.id, run.execution_count, run.source, line_in(run, stack)) if run else None
 
@@ -86,7 +86,8 @@ def _holder(stack: Sequence[PythonFrame], runs: Sequence[Run]) -> Cell | None:
 def _judge_kill(
     snapshot: Snapshot, run: Run | None, ended: WorkerEnded
 ) -> tuple[Memory, Finding | None]:
-    """The kernel lives on, so the last samples may be from after the kill."""
+    """Judge whether the OOM killer took the worker. The kernel lives on, so the last samples may be
+    from after the kill."""
     record, since = snapshot.memory, snapshot.time - _KILL_SECONDS
     recent = [each for each in record.timeline if each.time >= since] or record.timeline[-1:]
     peak = max(recent, key=lambda sample: sample.used, default=None)

@@ -1,4 +1,5 @@
-"""Keeps a live kernel's flight record up to date, for a death that takes the server too."""
+"""This module keeps a live kernel's flight record up to date, for a death that takes the server
+too."""
 
 import asyncio
 import contextlib
@@ -35,7 +36,7 @@ _WRITES_A_SECOND = 2
 
 
 class FlightRecorder:
-    """Decides on the loop's thread, and writes on a worker."""
+    """The recorder decides when to write on the monitor's loop, and writes in a thread pool."""
 
     def __init__(
         self,

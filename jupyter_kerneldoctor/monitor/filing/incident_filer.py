@@ -1,4 +1,4 @@
-"""The one path from a snapshot to a stored incident. It runs on workers."""
+"""This module diagnoses a draft and stores it as an incident. It runs in thread pools."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -28,7 +28,7 @@ class FiledDeath:
 
 
 class IncidentFiler:
-    """Of one life's incidents."""
+    """A filer stores the incidents of one kernel process."""
 
     def __init__(self, incidents: IncidentManager, find_notebook: FindNotebook) -> None:
         self._incidents, self._find_notebook = incidents, find_notebook
@@ -58,7 +58,7 @@ class IncidentFiler:
         filed.handle.complete(incident)
 
     def file(self, kind: Kind, draft: IncidentDraft) -> IncidentHandle:
-        """Of a kernel that lives on."""
+        """File an incident of a kernel that is still alive."""
         return self._incidents.file(self._incidents.build(kind, self._named(draft)))
 
     def file_if_known_fault(self, draft: IncidentDraft) -> None:

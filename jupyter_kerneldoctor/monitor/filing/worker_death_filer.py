@@ -1,4 +1,4 @@
-"""Files one life's dead workers, with those that die alike as one incident. For one thread."""
+"""This module files dead workers, as one incident if they died alike. It is not thread-safe."""
 
 import collections
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ class WorkerDeathFiler:
         self._file = file
         self._cell: int | None = None
         self._handles: dict[object, IncidentHandle] = {}  # for that cell, by what is alike
-        self._last_kill = 0.0, False  # when, and whether it was seen at a remove
+        self._last_kill = 0.0, False  # when, and whether it was seen indirectly
 
     def file(
         self, snapshot: Snapshot, run: Run | None, deaths: Sequence[WorkerEnded], dumps: str | None
@@ -42,16 +42,16 @@ class WorkerDeathFiler:
             elif draft := draft_worker_death(snapshot, run, ended, dump):
                 self._handles[alike] = self._file(draft)
             if alike in self._handles and ended.exit.signal == "SIGKILL":
-                self._last_kill = snapshot.time, _is_at_a_remove(ended)
+                self._last_kill = snapshot.time, _is_indirect(ended)
         for handle, count in repeats.items():
             handle.count_more(count)
 
     def _is_told_again(self, ended: WorkerEnded, now: float) -> bool:
-        """One kill can show as a process that is lost, and as its shell's status."""
-        time, was_at_a_remove = self._last_kill
+        """Return whether this kill was seen already, as a lost process or as its shell's status."""
+        time, was_indirect = self._last_kill
         is_recent = ended.exit.signal == "SIGKILL" and now - time < _SAME_KILL_SECONDS
-        return is_recent and (was_at_a_remove or _is_at_a_remove(ended))
+        return is_recent and (was_indirect or _is_indirect(ended))
 
 
-def _is_at_a_remove(ended: WorkerEnded) -> bool:
+def _is_indirect(ended: WorkerEnded) -> bool:
     return ended.seen_as in ("shell", "loss")

@@ -1,4 +1,4 @@
-"""Has a kernel copy itself, whether it has crashed, is exiting, is stuck or is well. It blocks."""
+"""This module has a kernel copy itself, whether it is dying, stuck or well. Its calls block."""
 
 import time
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class Copier:
     refusal: str | None  # why no copy is wanted
 
     def check(self) -> int:
-        """The memory that a copy would hold."""
+        """Return the memory that a copy would hold, or raise NoCopy."""
         if self.refusal:
             raise NoCopy(self.refusal)
         try:
@@ -46,7 +46,7 @@ class Copier:
         return usage.total
 
     def of_crashed(self, freeze: Freeze) -> Copy:
-        """Only the probe's thread runs."""
+        """Copy a crashed kernel, in which only the probe's thread is running."""
         return self._attempt(protocol.ASK_FOR_LAST_COPY, self.check(), freeze.wait_for_probe)
 
     def of_exiting(self, freeze: Freeze) -> Copy:
@@ -59,7 +59,7 @@ class Copier:
             self.ask(protocol.ASK_TO_UNPARK, ())
 
     def of_living(self, cell_threads: tuple[int, ...]) -> tuple[Copy, bool]:
-        """And whether the kernel was stuck."""
+        """Return the copy, and whether the kernel was stuck."""
         memory, parked = self.check(), list[int]()
 
         def wait(has_answered: Callable[[float], bool]) -> bool:
@@ -92,7 +92,7 @@ class Copier:
         wait_for_probe: Callable[[Callable[[float], bool]], bool],
         between_attempts: Callable[[], None] = lambda: None,
     ) -> Copy:
-        """A fork can hang at once, on a lock that another thread had."""
+        """Try a few times, because a fork can hang at once on a lock that another thread had."""
         for _ in range(_ATTEMPTS):
             copy = Copy(self.ask, request, memory)
             has_forked = wait_for_probe(copy.has_forked)
@@ -106,7 +106,7 @@ class Copier:
 
 
 def _becomes_ready(copy: Copy) -> bool:
-    """On a busy machine it may be slow, and then it is not asleep."""
+    """Wait until the copy is ready, for as long as it is running and not asleep."""
     deadline = time.monotonic() + _LIVING_SECONDS
     while not copy.is_ready(_READY_SECONDS):
         if time.monotonic() > deadline or not (copy.pid and gil.is_working(copy.pid)):

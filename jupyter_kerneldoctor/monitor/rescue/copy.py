@@ -1,4 +1,4 @@
-"""The server's handle on a copy of a kernel (see probe.kernel_copy). Linux only."""
+"""This module holds the server's handle on a kernel's copy (see probe.kernel_copy) on Linux."""
 
 import contextlib
 import io
@@ -21,11 +21,11 @@ _LONGEST_LISTING = 64 << 20
 
 
 class NoCopy(Exception):
-    """Its argument is the reason, for the user."""
+    """There is no copy to use. The argument is the reason, in words for the user."""
 
 
 class Copy:
-    """It lives as long as our end of its lifeline is open."""
+    """A copy lives as long as our end of its lifeline pipe is open."""
 
     def __init__(self, ask: AskProbe, request: bytes, memory: int) -> None:
         self.memory, self.pid = memory, 0
@@ -38,7 +38,7 @@ class Copy:
             ask(request, [theirs.fileno(), self._their_lifeline.fileno()])
 
     def has_forked(self, seconds: float) -> bool:
-        """Or never will, since the kernel has let go of the link."""
+        """Return whether the kernel has forked, or has closed the link and so never will."""
         assert sys.platform == "linux"
         import fcntl
 
@@ -47,14 +47,14 @@ class Copy:
         return has_spoken or self.pid > 0
 
     def is_ready(self, seconds: float) -> bool:
-        """Once it is, it holds nothing of the kernel's, and the kernel may end."""
+        """Return whether the copy holds nothing of the kernel's any more, so the kernel may end."""
         with contextlib.suppress(OSError):
             has_spoken = poll(self.link.fileno(), max(seconds, 0)) and self.link.recv(1)
             return bool(has_spoken) and self.has_forked(0)
         return False
 
     def listed(self) -> "Copy":
-        """Waits to on_event what it holds. The kernel need not be there for this."""
+        """Wait for the copy's list of variables. The kernel need not be alive for this."""
         self._their_lifeline.close()
         data, deadline = bytearray(), time.monotonic() + _LISTING_SECONDS
         with contextlib.suppress(OSError):
@@ -70,7 +70,7 @@ class Copy:
         return self
 
     def rest(self) -> None:
-        """Ends whatever it was doing for a restore."""
+        """End whatever the copy was doing for a restore."""
         with contextlib.suppress(OSError):
             self.link.send(b"{}\n", socket.MSG_DONTWAIT)
 

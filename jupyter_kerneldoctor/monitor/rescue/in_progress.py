@@ -1,4 +1,4 @@
-"""Brings a dying kernel's copy and its incident together, on the loop's thread."""
+"""This module brings a dying kernel's copy and its incident together, on the loop's thread."""
 
 from concurrent.futures import Future
 
@@ -26,13 +26,13 @@ class RescueInProgress:
             outcome.end()
 
     def attach_to(self, snapshot: Snapshot, incident_id: str) -> "Future[None]":
-        """Until the incident says what has become of the variables."""
+        """Give the copy to an incident. The future is done once the incident says what was kept."""
         self._death = snapshot, incident_id
         self._settle()
         return self._stored
 
     def close(self) -> None:
-        """A copy that no incident has claimed has no use."""
+        """End a copy that no incident has claimed."""
         if isinstance(self._outcome, Copy):
             self._outcome.end()
         self._outcome, self._death, self._is_closed = None, None, True

@@ -1,5 +1,5 @@
-"""Owns the copies, at most one for each kernel, and decides how long each may stay. The loop
-runs it."""
+"""This module owns the copies, at most one for each kernel, and decides how long each stays. It
+runs on the monitor's loop."""
 
 import asyncio
 import sys
@@ -99,7 +99,7 @@ class CopyKeeper:
             raise NoCopy(rescue_reasons.RESTART_WOULD_DISCARD)
 
     def keep(self, new: Kept) -> "Future[object]":
-        """Until its incident says so. Raises NoCopy."""
+        """Keep a copy, or raise NoCopy. The future is done once its incident says so."""
         if new.incident_id is None:
             self.check_room(new.kernel_id, new.life_id)
         earlier = self.of(new.kernel_id)
@@ -154,7 +154,7 @@ class CopyKeeper:
             )
 
     def on_reading(self, track: MemoryTrack) -> None:
-        """Of any living kernel. One copy goes for each reading, the largest first."""
+        """Drop the largest copy if this reading of a living kernel shows that memory is short."""
         if not (self._kept and track.latest and track.latest.limit.source in _PRESSING):
             return
         limit = track.latest.limit
@@ -172,7 +172,7 @@ class CopyKeeper:
         return self.store(kept.incident_id, replace(kept.rescue(), holder=this_holder()))
 
     def _watch_link(self, kept: Kept) -> None:
-        """A copy says no more after its listing, so this is its end."""
+        """Drop the copy when its link becomes readable, which only its end can cause."""
         self._loop.when_readable(
             kept.copy.link.fileno(), lambda: self.drop(kept.kernel_id, rescue_reasons.KILLED)
         )

@@ -1,4 +1,4 @@
-"""Finds the cells that made, or may have changed, the variables that did not come back."""
+"""This module finds the cells that made, or may have changed, variables that did not return."""
 
 import ast
 import itertools
@@ -20,7 +20,7 @@ warnings.filterwarnings("ignore", module=f"{_FILE}$")
 
 @dataclass
 class _Value:
-    """What is known of a name's value. Runs are named by their place in the history."""
+    """This is what is known of a name's value. Runs are named by their place in the history."""
 
     lines: dict[int, range] = field(default_factory=dict)  # a run's first statement to touch it
     when_called: Names = field(default_factory=Names)
@@ -29,7 +29,8 @@ class _Value:
 
 
 class Origins:
-    """Reads the cells of one life. It goes by their text, and so lists a cell when in doubt."""
+    """This class reads the cells of one life. It goes by their text, and so lists a cell when in
+    doubt."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = runs

@@ -1,5 +1,5 @@
-"""What a user can ask for: to copy a living kernel, to restore, and to discard. Each call blocks,
-and raises NoCopy with the reason."""
+"""A user can ask to copy a living kernel, to restore a copy, or to discard one. Each of these calls
+blocks, and raises NoCopy with the reason if it cannot be done."""
 
 import concurrent.futures
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class Rescuer:
         self.submit = pool.submit
 
     def copy_living(self, kernel_id: str) -> bool:
-        """True if the kernel is stuck, and so will not answer a request to shut down."""
+        """Copy a kernel, and return whether it is stuck and so will ignore a shutdown request."""
 
         def prepare() -> tuple[Copier, tuple[int, ...], str]:
             kernel = self._latest_life(kernel_id)
@@ -116,6 +116,6 @@ class Rescuer:
 
 
 def _await_stored(asked: "Future[Future[object] | None]") -> None:
-    """So that whoever gets the answer finds the incident changed, unless the disk hangs."""
+    """Wait until the incident has been changed, so that the caller finds it so."""
     if storing := asked.result(_LOOP_SECONDS):
         concurrent.futures.wait([storing], _LOOP_SECONDS)

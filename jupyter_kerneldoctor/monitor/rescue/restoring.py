@@ -1,5 +1,5 @@
-"""Introduces a copy to its kernel's new life, and follows the two. No value passes through here.
-It blocks, and so runs on a worker."""
+"""This module connects a copy to the restarted kernel, and follows the restore. No value passes
+through here. Its calls block, so they run in a thread pool."""
 
 import json
 import socket
@@ -49,7 +49,7 @@ class Restoration:
         manager: KernelManager,
         latest_life: Callable[[], Life | None],
     ) -> None:
-        """`latest_life` is for the loop's thread."""
+        """`latest_life` may be called only on the monitor's loop."""
         self._loop, self._context, self._with_source = loop, context, with_source
         self._kept, self._manager = kept, manager
         self._latest_life = latest_life
@@ -87,7 +87,7 @@ class Restoration:
         raise NoCopy(self._kept.dropped_for or rescue_reasons.NO_KERNEL)
 
     def _follow(self, kernel: Life) -> Json | None:
-        """The last report, or None if the kernel ended first."""
+        """Return the last report, or None if the kernel ended first."""
         self._kept.progress = (0, None)
         begun: set[str] = set()
         for report in self._reports(kernel):
@@ -119,7 +119,7 @@ class Restoration:
                 return
 
     def _introduce(self, kernel: Life, reports: socket.socket) -> None:
-        """On the loop's thread, which alone may close the copy's link."""
+        """Pass the copy's link to the kernel. This runs on the loop, which alone may close it."""
         if self._kept.dropped_for:
             raise NoCopy(self._kept.dropped_for)
         kernel.ask_probe(ASK_TO_RESTORE, [reports.fileno(), self._kept.copy.link.fileno()])

@@ -1,4 +1,4 @@
-"""Sends a kernel a message of our own, which waits its turn behind the user's cells."""
+"""This module sends a kernel a message of our own, which waits its turn behind the user's cells."""
 
 import contextlib
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from ...serial import Json
 def shell_message(
     context: "zmq.Context[Any]", manager: KernelManager, kind: str, content: Json
 ) -> Iterator[None]:
-    """If it has not been delivered by the end of the block, it never is."""
+    """Send a message, which is dropped if it has not been delivered when the block ends."""
     client = BlockingKernelClient(context=context)
     client.load_connection_info(manager.get_connection_info())
     link = client.connect_shell()

@@ -1,1 +1,1 @@
-"""What watches a kernel. A source only emits events, and keeps no knowledge of its own."""
+"""A source observes one kernel process and emits events. It keeps no knowledge of its own."""

@@ -1,4 +1,4 @@
-"""What the loop may ask of any source."""
+"""Every source answers these calls. They come on the monitor's loop, unless one says otherwise."""
 
 from collections.abc import Sequence
 
@@ -9,40 +9,38 @@ from ..state.output import CapturedOutput
 
 class Source:
     def start(self) -> None:
-        """On the loop's thread, as is all but `catch_up`."""
+        """Begin to emit events."""
 
     def on_event(self, event: Event) -> None:
-        """What any source of this kernel has said."""
+        """React to an event from any source of this kernel."""
 
     def emit_gathered(self) -> None:
-        """What the kernel has said that would otherwise be read a moment from now."""
+        """Emit now the events that would otherwise be read a moment later."""
 
     def catch_up(self) -> None:
-        """The kernel is dead or frozen: emits what it had still to say. Runs on a worker, and may
-        block for a moment."""
+        """Emit what a dead or frozen kernel had left to say. This runs in a pool, and may block."""
 
     def output(self) -> CapturedOutput:
         return CapturedOutput()
 
     def request_last_line(self) -> None:
-        """What the line of a crashed kernel was using."""
+        """Ask a crashed kernel which variables its last line was using."""
 
     def ask_probe(self, request: bytes, descriptors: Sequence[int]) -> bool:
-        """From any thread."""
+        """Send a request, and return False if there is no probe. Any thread may call this."""
         return False
 
     def request_stack(self, insist: bool) -> None:
-        """Of the running cell. The answer, if any, is a `StackSeen`. To `insist` is to use a signal
-        if there is none."""
+        """Ask for the cell's stack, as a `StackSeen`. `insist` allows a signal for it."""
 
     def request_threads(self) -> None:
-        """The answer, if any, is a `ThreadsSeen`."""
+        """Ask for the stacks of all threads. The answer, if any, is a `ThreadsSeen`."""
 
     def explain_interrupt(self, cell_start: float, words: str) -> None:
-        """In the cell, if it ends with the interrupt that follows."""
+        """Have the cell show `words` if it ends with the interrupt that follows."""
 
     def request_kernel_info(self) -> None:
-        """So that a kernel which no client has spoken to shows that it is `Ready`."""
+        """Send a `kernel_info_request`, so that a kernel with no client shows it is `Ready`."""
 
     def close(self) -> None:
         pass

@@ -1,4 +1,4 @@
-"""Writes kernels' output to this process's own stdout or stderr."""
+"""This module writes kernels' output to this process's own stdout or stderr."""
 
 import contextlib
 import os
@@ -16,7 +16,8 @@ _LINGER_SECONDS = 1
 
 
 class Console:
-    """The server's own stdout or stderr. A slow one sets the pace; a blocked one loses output."""
+    """A console is our stdout or stderr. A slow one sets the pace, and a blocked one loses
+    output."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor

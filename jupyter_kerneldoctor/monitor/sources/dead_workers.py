@@ -1,4 +1,5 @@
-"""Finds the workers whose end no code in the kernel has asked about, and reads their dumps."""
+"""This module finds the workers whose end no code in the kernel has asked about, and reads their
+dumps."""
 
 import contextlib
 import mmap
@@ -32,7 +33,7 @@ def zombies(kernel: int, pids: Sequence[int]) -> Iterator[WorkerEnded]:
 
 
 def lost_to_oom_killer(before: Reading | None, now: Reading) -> Iterator[WorkerEnded]:
-    """The largest is its first choice. Whether it did take that one is judged later."""
+    """Yield the largest worker if it vanished as the OOM counter rose. It is judged later."""
     largest = before.usage.largest_worker if before else None
     if before and largest and before.oom_counter != now.oom_counter and has_ended(largest.pid):
         killed, pool = Exit(signal="SIGKILL"), _pool_of(largest.pid)
@@ -55,7 +56,7 @@ def dumped(path: str) -> list[WorkerEnded]:
 
 
 def _pool_of(pid: int) -> str | None:
-    """The process keeps its name until its status is collected, which brings a fuller account."""
+    """Name a worker's pool from its process name, which lasts until its status is collected."""
     return _POOLS.get(stat.name) if (stat := read_stat(pid)) else None
 
 

@@ -1,4 +1,5 @@
-"""Finds a dying kernel that waits to be inspected, takes what is needed, and lets it die."""
+"""This module finds a dying kernel that waits to be inspected, takes what is needed, and lets it
+die."""
 
 import contextlib
 import threading
@@ -44,7 +45,7 @@ class SuspectedCrash:
 
 
 class CrashHolder:
-    """On a thread of its own, so that it never waits in a queue."""
+    """The holder works on a thread of its own, so that it never waits in a queue."""
 
     def __init__(self, emit: Emit, on_copied: Callable[[Copy | str], None], seconds: float) -> None:
         """`on_copied` gets the copy, which it must keep or end, or the reason for having none."""
@@ -54,7 +55,8 @@ class CrashHolder:
         self.has_arguments = threading.Event()
 
     def look_for(self, crash: SuspectedCrash) -> None:
-        """A dump comes in pieces, and the hold follows the last. The latest call counts."""
+        """Look for the held thread. This is called for each piece of a dump, and the last
+        counts."""
         self._crash = crash
         if self._looking.acquire(blocking=False):
             start_thread("holding a crashed kernel", self._look)
@@ -101,7 +103,7 @@ class CrashHolder:
                 copies.append(self._crash.copier.of_crashed(freeze))
 
     def _take_evidence(self, held: HeldProcess, freeze: Freeze) -> bool:
-        """True if the probe's thread still answers."""
+        """Inspect the frozen kernel, and return whether the probe's thread still answers."""
         deadline = time.monotonic() + self._seconds
         with contained("inspecting a crashed kernel"):
             self._found = replace(inspect_maps(held), note=_NOT_INSPECTED)
@@ -122,7 +124,7 @@ class CrashHolder:
 
     @contextlib.contextmanager
     def _rescue(self) -> Iterator[list[Copy]]:
-        """Tells of the copy that the block has made, or of why it made none."""
+        """Tell of the copy that the block has made, or of why it made none."""
         copies: list[Copy] = []
         outcome: Copy | str = rescue_reasons.NO_ANSWER
         try:

@@ -1,6 +1,6 @@
 """This source reads from the disk which interpreter a launch runs, so that no event loop does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ...containment import start_thread
 from ...model import Runtime
@@ -13,12 +13,16 @@ _DISK_SECONDS = 1
 
 class InstallSource(Source):
     def __init__(
-        self, emit: Emit, runtime: Runtime, argv: Sequence[str], env: Mapping[str, str]
+        self,
+        emit: Emit,
+        runtime: Runtime,
+        argv: Callable[[], Sequence[str]],
+        env: Mapping[str, str],
     ) -> None:
-        argv, env = list(argv), dict(env)
+        env = dict(env)
         self._thread = start_thread(
             "reading what a kernel runs",
-            lambda: emit(InstallDescribed(with_install(runtime, argv, env))),
+            lambda: emit(InstallDescribed(with_install(runtime, argv(), env))),
         )
 
     def catch_up(self) -> None:

@@ -1,4 +1,4 @@
-"""Follows the cells of a kernel that has no probe, from its iopub messages."""
+"""This module follows the cells of a kernel that has no probe, from its iopub messages."""
 
 import threading
 import time
@@ -76,7 +76,7 @@ class IopubSource(Source):
             self._loop.post(self._take_turn)
 
     def _read(self, most: int, milliseconds: int) -> bool:
-        """True if there may be more."""
+        """Read up to `most` messages, and return whether there may be more."""
         for _ in range(most):
             with self._lock:
                 if not (self._socket and self._socket.poll(milliseconds)):

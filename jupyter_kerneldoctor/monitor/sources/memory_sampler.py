@@ -1,4 +1,4 @@
-"""Samples kernels' memory on request, and notices the crashes that nothing announces."""
+"""This module samples kernels' memory on request, and notices crashes that nothing announces."""
 
 import contextlib
 import math
@@ -35,7 +35,7 @@ class SampleRequest:
 
 
 class MemorySampler:
-    """Of one kernel."""
+    """A sampler reads the memory of one kernel and its workers."""
 
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
@@ -46,7 +46,7 @@ class MemorySampler:
         self._zombies: set[WorkerEnded] = set()
 
     def sample(self, request: SampleRequest, fresh: bool = False) -> Sampled:
-        """Answers even if it fails, since the next sample is planned from the answer."""
+        """Return a sample even after a failure, because the next one is planned from it."""
         started, reading, looks_held = time.thread_time(), None, False
         ended: list[WorkerEnded] = []
         with contained("sampling memory"), contextlib.suppress(psutil.Error):
@@ -90,14 +90,14 @@ class MemorySampler:
 
 
 class SamplingRounds:
-    """Kernels that are due together are one job: waking a thread costs as much as a sample."""
+    """Kernels that are due together are sampled in one job, since waking a thread is costly."""
 
     def __init__(self, loop: MonitorLoop, pool: ThreadPool) -> None:
         self._loop, self._pool, self.meter = loop, pool, Meter()
         self._due: list[tuple[Callable[[], Sampled], Emit]] = []
 
     def add(self, sample: Callable[[], Sampled], emit: Emit) -> None:
-        """On the loop's thread."""
+        """Add a sample to the next round. Only the monitor's loop may call this."""
         if not self._due:
             self._loop.post(self._start)
         self._due.append((sample, emit))

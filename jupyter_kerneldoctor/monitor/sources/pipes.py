@@ -1,4 +1,4 @@
-"""The pipes that a kernel is launched with. Each has a thread, so a stall stays where it is."""
+"""This module reads a kernel's stdout and stderr pipes. Each has a thread, so it stalls alone."""
 
 import collections
 import contextlib
@@ -41,8 +41,8 @@ def _pipe() -> tuple[int, int]:
 
 
 class Trickle:
-    """Recognises a steady stream of small writes, where waking for each would cost more than the
-    writing. A flood is not one: a pause would let it fill the pipe, and stall the writer."""
+    """This class recognises a steady stream of small writes, which is cheaper to read in batches. A
+    flood is read at once, because a pause would let it fill the pipe and stall the writer."""
 
     def __init__(self) -> None:
         self._reads: collections.deque[tuple[float, int]] = collections.deque(maxlen=32)
@@ -57,7 +57,7 @@ class Trickle:
 
 
 class PipeReader:
-    """Reads a pipe until its end, keeping the last of it and passing all of it on."""
+    """This class reads a pipe until its end, keeping the last of it and passing all of it on."""
 
     def __init__(self, source: int, console: Console) -> None:
         self._source, self._console = source, console
@@ -72,8 +72,8 @@ class PipeReader:
             return None if self._ended else os.dup(self._source)
 
     def drain(self) -> None:
-        """Returns once all that is in the pipe now has been kept. A child of the kernel may hold
-        the pipe open, so there may be no end to wait for."""
+        """Return once all that is in the pipe now has been kept. A child of the kernel may hold the
+        pipe open, so there may be no end to wait for."""
         if not _CAN_POLL:
             self._thread.join(_DRAIN_SECONDS)
             return
@@ -83,7 +83,7 @@ class PipeReader:
         self._forward()
 
     def hand_over_to(self, console: int) -> None:
-        """If something that the kernel started still has the pipe."""
+        """Hand the pipe over to `cat`, if a process that the kernel started still has it open."""
         if not _CAN_POLL:
             return  # Its thread holds the lock while it waits, for as long as that child lives.
         with self._lock:
@@ -92,7 +92,7 @@ class PipeReader:
                 hand_over(self._source, console)
 
     def _take(self, most_reads: int = 1) -> int | None:
-        """None at the end."""
+        """Read from the pipe, and return the number of bytes, or None at the end of the file."""
         if _CAN_POLL:
             moment = now()
             data, ended = read_available(self._source, most_reads)
@@ -143,7 +143,7 @@ class LaunchPipes(Source):
         self._inlets: list[int] = []
 
     def added_to(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """`options` are Popen's."""
+        """Return Popen's `options` with our pipes as stdout and stderr."""
         options = dict(options)
         for number, name in ((1, "stdout"), (2, "stderr")):
             if options.get(name) is None:  # Otherwise the caller has plans for it.
@@ -160,7 +160,7 @@ class LaunchPipes(Source):
             os.close(self._inlets.pop())
 
     def routes(self) -> list[int]:
-        """Copies of each pipe and of its console, for the caller to close."""
+        """Return duplicates of each pipe and of its console, for the caller to close."""
         routes = []
         for number, reader in self._readers.items():
             with contextlib.suppress(OSError):  # The server may have no console.

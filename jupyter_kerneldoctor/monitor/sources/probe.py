@@ -1,4 +1,4 @@
-"""The server's end of the probe. It has no thread: the loop reads it, and never has to wait."""
+"""This is the monitor's end of the link to the probe. The loop reads it, and never has to wait."""
 
 import asyncio
 import contextlib
@@ -123,8 +123,9 @@ class ProbeSource(Source):
         return True
 
     def _signal_for_stack(self) -> None:
-        """With no answer, native code holds the GIL: the stack stands still, and a signal can read
-        it. Not while it waits for anything but a lock: the signal could cut that short."""
+        """Ask for the stack with a signal, because native code holds the GIL and the probe is
+        silent. The signal could interrupt a system call, so it goes only to a kernel that is
+        running or waiting for a lock."""
         if self._awaits_stack and self._link:
             with contextlib.suppress(psutil.Error):
                 kernel = psutil.Process(self._pid)
@@ -145,7 +146,8 @@ class ProbeSource(Source):
                 self._rings = None
 
     def _advance(self) -> None:
-        """Whatever goes wrong, hanging up leaves the kernel to carry on alone."""
+        """Take the next step with the probe. After any failure, hang up and leave the kernel
+        alone."""
         with self._lock:
             try:
                 if self._listener:
@@ -204,7 +206,7 @@ class ProbeSource(Source):
             self._look_later(_GATHER_SECONDS)
 
     def _give_up(self) -> None:
-        """A wrapper can outlast its kernel, and then the probe's last word stands."""
+        """Report the probe as lost, unless its kernel has ended behind a wrapper that lives on."""
         if not has_ended(self._pid):
             self._emit(events.ProbeLost())
 
@@ -229,7 +231,7 @@ class ProbeSource(Source):
                 self._emit(event)
 
     def _read_dumps(self) -> bool:
-        """True at the end."""
+        """Read what faulthandler has written, and return whether its pipe has closed."""
         data, ended = read_available(self._dumps) if self._dumps is not None else (b"", True)
         was_asked = time.monotonic() - self._signalled_at < _SIGNAL_ANSWER_SECONDS
         for event in self._messages.from_dump(data):
@@ -261,7 +263,7 @@ class ProbeSource(Source):
 
 
 def listen_privately() -> tuple[socket.socket, str]:
-    """In a folder that only this user can enter."""
+    """Return a listening Unix socket and its path, in a folder that only this user can enter."""
     parent = tempfile.gettempdir()
     if len(os.fsencode(f"{parent}/kerneldoctor-12345678/probe")) > _LONGEST_ADDRESS:
         parent = "/tmp"

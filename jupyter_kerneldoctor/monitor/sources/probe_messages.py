@@ -1,4 +1,4 @@
-"""Names the probe to a kernel, and turns what it and faulthandler write into events."""
+"""This module makes the variables that load the probe, and turns its messages into events."""
 
 import json
 import re

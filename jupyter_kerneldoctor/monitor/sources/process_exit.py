@@ -1,4 +1,4 @@
-"""The launched process: its exit, and the kernel behind it if it is a wrapper."""
+"""This source waits for the launched process to exit, and finds the kernel behind a wrapper."""
 
 import contextlib
 import subprocess
@@ -32,7 +32,7 @@ class ProcessSource(Source):
             self._port = None
 
     def _find_listener(self, port: int) -> None:
-        """Parents come first, since a forked worker has the kernel's sockets too."""
+        """Find the kernel by its port. Parents come first, since a fork has the same sockets."""
         children = descendants(self._process.pid)
         for pid in [self._process.pid, *children] if children else ():
             with contextlib.suppress(psutil.Error):

@@ -1,4 +1,5 @@
-"""Reads the rings that the probe writes (see probe.rings). The kernel may be writing meanwhile."""
+"""This module reads the rings that the probe writes (see probe.rings). The kernel may be writing
+meanwhile."""
 
 import abc
 import itertools
@@ -36,7 +37,8 @@ class Rings(abc.ABC):
         self._put(NOTE.pack(cell_start, words.encode()), NOTE_AT)
 
     def new_event_lines(self) -> list[bytes]:
-        """After a long pause the oldest are gone, and the first line may be the end of one."""
+        """Return the new lines. After a long pause the oldest are lost, and the first may be
+        cut."""
         total, _ = self._counts(EVENT_RING_AT)
         first = max(self._events_read, total - EVENT_BYTES)
         data = self._read(EVENT_RING_AT + COUNTS.size, EVENT_BYTES, first, total)
@@ -45,7 +47,7 @@ class Rings(abc.ABC):
         return data[overwritten:].split(b"\n")[:-1]
 
     def output(self, number: int, now: float, unread: bytes) -> tuple[Piece, ...]:
-        """`unread` was still in the pipe. What the kernel has not dated dates from `now`."""
+        """Return the output with its times. `unread` and any undated output get the time `now`."""
         ring = OUTPUT_RING_AT[number]
         for _ in range(_TRIES):
             total, marked = self._counts(ring)
@@ -76,7 +78,7 @@ class Rings(abc.ABC):
 
 
 class FileRings(Rings):
-    """Read without a mapping, which a kernel could truncate under us."""
+    """These rings are read without a mapping, because a kernel could truncate the file."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor

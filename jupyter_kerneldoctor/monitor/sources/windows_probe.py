@@ -1,4 +1,4 @@
-"""The server's end of the probe on Windows. A thread waits for its calls, and the loop reads."""
+"""This is the monitor's end of the link to the probe on Windows. A thread waits for its calls."""
 
 import _winapi
 import contextlib
@@ -122,6 +122,6 @@ class WindowsProbeSource(Source):
 
 
 def _is_console(descriptor: int) -> bool:
-    """`isatty` is true of NUL as well."""
+    """Return whether a descriptor is a console. `isatty` alone is true of NUL as well."""
     handle = os.isatty(descriptor) and ctypes.c_size_t(msvcrt.get_osfhandle(descriptor))
     return bool(handle and kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_uint())))

@@ -1,4 +1,4 @@
-"""Maps Python stacks to cells and their lines."""
+"""This module maps Python stacks to cells and their lines."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _AWAIT_WRAPPER, _AWAIT_WRAPPER_LINES = "async-def-wrapper", 3
 
 
 def users_frames(frames: Sequence[PythonFrame]) -> list[PythonFrame]:
-    """Without IPython's own, and without the event loop that called IPython."""
+    """Return the frames without IPython's own, and without the event loop that called IPython."""
     own = [is_jupyters(frame) for frame in frames]
     entries = [at for at, frame in enumerate(frames) if own[at] and frame.function == "run_code"]
     if entries:
@@ -33,13 +33,13 @@ def users_frames(frames: Sequence[PythonFrame]) -> list[PythonFrame]:
 
 
 def line_in(run: Run, frames: Sequence[PythonFrame]) -> int | None:
-    """The innermost line of this cell, if the stack passes through it."""
+    """Return the innermost line of this cell, if the stack passes through it."""
     lines = (_line(run, frame, running=True) for frame in _unwrapped(frames))
     return next(filter(None, lines), None)
 
 
 def innermost_cell(frames: Sequence[PythonFrame], runs: Sequence[Run]) -> Run | None:
-    """The latest run of the cell whose code is nearest the top of the stack."""
+    """Return the latest run of the cell whose code is nearest the top of the stack."""
     return next((r for frame in frames for r in reversed(runs) if _line(r, frame, False)), None)
 
 
@@ -60,7 +60,8 @@ def with_cell_names(
 
 
 def _unwrapped(frames: Sequence[PythonFrame]) -> Iterator[PythonFrame]:
-    """On Python 3.7, IPython compiles a cell that awaits below some lines of its own."""
+    """Correct the frames of a cell that awaits. On Python 3.7, IPython compiles a cell that awaits
+    below some lines of its own."""
     wrapped = {frame.file for frame in frames if frame.function == _AWAIT_WRAPPER}
     for frame in frames:
         if frame.file in wrapped and frame.line:

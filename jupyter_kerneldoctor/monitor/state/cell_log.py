@@ -1,4 +1,4 @@
-"""Which cells a kernel has run, and which are running."""
+"""This module records which cells a kernel has run, and which are running."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _CLOCK_TICK_SECONDS = 0.011
 
 
 class Request(NamedTuple):
-    """What a client knows its cell's output by."""
+    """A client matches output to its cell by these two fields of the `execute_request`."""
 
     msg_id: str
     session: str
@@ -40,7 +40,8 @@ class Run:
     request: Request | None = None
 
     def with_file(self, file: str | None, code: str) -> "Run":
-        """`code` is the cell, or the body of its magic. IPython drops leading blank lines."""
+        """Note a file that `code` was compiled as. `code` is the cell, or the body of its magic.
+        IPython drops leading blank lines."""
         position = self.source.find(code.strip())
         if not file or position < 0 or len(self.files) >= _MOST_FILES:
             return self
@@ -107,7 +108,7 @@ class CellLog:
 
 
 def was_born_in(run: Run, thread: Thread) -> bool:
-    """Ids can wrap round, so they decide only what the coarse clock cannot."""
+    """Return whether a thread started after the cell did. Ids can wrap, so they only break ties."""
     if abs(thread.born - run.start) > _CLOCK_TICK_SECONDS:
         return thread.born > run.start
     return thread.id > run.newest_thread

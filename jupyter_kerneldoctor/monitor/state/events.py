@@ -1,4 +1,4 @@
-"""All that a source can say about one life of a kernel."""
+"""These events are all that can be reported about one kernel process."""
 
 import enum
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from .cell_log import Run
 
 
 class Sees(enum.Flag):
-    """What a source can see. Verdicts claim no more than the sources at hand declare."""
+    """These flags say what a source can see. A verdict claims no more than its sources saw."""
 
     NOTHING = 0
     START = enum.auto()  # the life from its first moment
@@ -50,7 +50,7 @@ class ConnectionFound(Event):
 
 @dataclass(frozen=True)
 class KernelProcessFound(Event):
-    """It is not the launched one behind a wrapper script."""
+    """The kernel's own process is known. Behind a wrapper script it is not the launched one."""
 
     pid: int
 
@@ -112,22 +112,23 @@ class VariablesSized(Event):
 
 @dataclass(frozen=True)
 class StackSeen(Event):
-    """Of a running cell, on request."""
+    """The kernel has sent the stack of a running cell, on request."""
 
     frames: tuple[PythonFrame, ...]
 
 
 @dataclass(frozen=True)
 class ThreadsSeen(Event):
-    """On request."""
+    """The kernel has sent the stacks of its threads, on request."""
 
     threads: tuple[PythonThread, ...]
 
 
 @dataclass(frozen=True)
 class WorkerEnded(Event):
-    """Badly, or so it seems. `seen_as` says what is known: the status that the kernel was given, a
-    shell's word for it, that of a process which nobody has waited for, a dump, or just its loss."""
+    """A worker seems to have ended badly. `seen_as` says how we know: from the exit status that the
+    kernel got, a shell's message, a zombie process, a faulthandler dump, or only from the process
+    being gone."""
 
     pid: int | None
     exit: Exit
@@ -150,7 +151,7 @@ class CellLostWorker(Event):
 
 @dataclass(frozen=True)
 class WorkerSignalled(Event):
-    """By the kernel itself."""
+    """The kernel itself has sent a signal to a worker."""
 
     pid: int
     signal: str | None
@@ -158,7 +159,7 @@ class WorkerSignalled(Event):
 
 @dataclass(frozen=True)
 class ArgumentsSeen(Event):
-    """What one line was using, on request."""
+    """The kernel has described the variables that one line was using, on request."""
 
     file: str
     line: int | None
@@ -167,14 +168,14 @@ class ArgumentsSeen(Event):
 
 @dataclass(frozen=True)
 class ExitSuspected(Event):
-    """A stack that nobody asked for, which is how native code's call of exit() shows."""
+    """The kernel has dumped a stack unasked, which happens when native code calls exit()."""
 
     frames: tuple[PythonFrame, ...]
 
 
 @dataclass(frozen=True)
 class EndingSeen(Event):
-    """On Windows: the kernel's own status, which a wrapper may hide, and what that leaves open."""
+    """On Windows, this has the kernel's exit code, which a wrapper may hide, and its cause."""
 
     code: int | None
     how: Literal["abort", "exit-call", "no-exit-call"]
@@ -187,7 +188,7 @@ class ExitInspected(Event):
 
 @dataclass(frozen=True)
 class CrashDumped(Event):
-    """None takes back a dump that turned out to be a child's."""
+    """faulthandler has dumped a crash. A dump of None takes back one that was a child's."""
 
     dump: Dump | None
 
@@ -222,7 +223,7 @@ class Exiting(Event):
 
 @dataclass(frozen=True)
 class Held(Event):
-    """It has crashed, and is frozen."""
+    """The kernel has crashed, and is frozen for inspection."""
 
     inspection: Inspection
 
@@ -241,7 +242,7 @@ class Exited(Event):
 
 @dataclass(frozen=True)
 class LaunchFailed(Event):
-    """`program` is empty when the failure came before there was one to run."""
+    """The kernel could not be launched. `program` is empty if none had been chosen yet."""
 
     error: Exception
     program: str

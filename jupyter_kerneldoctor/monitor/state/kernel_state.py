@@ -1,4 +1,4 @@
-"""What is known about one life of one kernel. It changes only by `apply`, on the loop's thread."""
+"""This is the state of one kernel process. Only the monitor's loop changes it, by `apply`."""
 
 import time
 from collections.abc import Iterable
@@ -129,7 +129,7 @@ class KernelState:
                 self.runtime = _corrected(runtime, self._probes_runtime)
 
     def forget_evidence(self) -> None:
-        """Once it is filed."""
+        """Free the memory that the evidence takes, once the incident is filed."""
         self.cells, self.memory, self.exit_inspection = CellLog(), MemoryTrack(), None
 
     def _finish_cell(self, event: events.CellFinished) -> None:
@@ -165,7 +165,7 @@ class KernelState:
 
     @property
     def was_never_used(self) -> bool:
-        """Such a death may be one turn of a restart loop."""
+        """Return whether the kernel ended before any use, as in one turn of a restart loop."""
         stable = self.ready_at is not None and time.time() - self.ready_at >= _STABLE_SECONDS
         return not (self.cells.last or stable)
 

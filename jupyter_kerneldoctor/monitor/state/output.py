@@ -1,4 +1,4 @@
-"""The last of what a kernel wrote, with the time of each piece."""
+"""This module keeps the end of a kernel's output, with the time of each piece."""
 
 import codecs
 import collections
@@ -40,8 +40,9 @@ class Tail:
 
 @dataclass(frozen=True)
 class CapturedStream:
-    """stdout or stderr, seen twice: by the probe's tap, and in the launch pipe, which carries
-    start-up, ipykernel's log, a wrapper script's words, and at times an echo of the tap."""
+    """A stream is stdout or stderr, as seen both by the probe's tap and in the launch pipe. The
+    launch pipe carries start-up, ipykernel's log, a wrapper script's output, and at times an echo
+    of the tap."""
 
     launch: tuple[Piece, ...] = ()
     tap: tuple[Piece, ...] = ()
@@ -67,7 +68,7 @@ class CapturedOutput:
 
 
 def _without_echo(launch: list[Piece], tapped: list[Piece]) -> list[Piece]:
-    """An echo comes back this way when a wrapper pipes the kernel's output, as through `tee`."""
+    """Drop what the tap saw too. That happens when a wrapper pipes the output, as through `tee`."""
     if not tapped:
         return launch
     seen = b"".join(data for _, data in tapped)
@@ -87,7 +88,7 @@ def _without_echo(launch: list[Piece], tapped: list[Piece]) -> list[Piece]:
 
 
 def _lines(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Each dated by its beginning."""
+    """Yield each line with the time at which it began."""
     started, line = 0.0, b""
     for time, data in pieces:
         for part in data.splitlines(keepends=True):

@@ -1,4 +1,4 @@
-"""Frozen views of a kernel, for every thread but the loop."""
+"""Threads other than the monitor's loop see a kernel only through these frozen values."""
 
 import os
 import time
@@ -16,7 +16,7 @@ from .output import CapturedOutput
 
 @dataclass(frozen=True)
 class Launch:
-    """What is known as a life begins. A life lasts from one launch to the end of that process."""
+    """This is what is known at a launch. A life lasts from one launch to that process's end."""
 
     kernel_id: str
     name: str | None

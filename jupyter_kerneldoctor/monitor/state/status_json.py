@@ -1,4 +1,4 @@
-"""A kernel's entry in the answer to `status`."""
+"""This module builds a kernel's entry in the answer to `status`."""
 
 from ...serial import Json
 from .snapshot import Status

@@ -1,4 +1,4 @@
-"""cloudpickle, with what it takes to put a notebook's objects back where they were."""
+"""This module extends cloudpickle to put a notebook's objects back where they were."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _OF_A_FUNCTION = ("qualname", "module", "doc", "defaults", "kwdefaults", "dict",
 
 
 class Uncopyable(Exception):
-    """Its argument is the kind of reason."""
+    """An object cannot be copied. The argument is the kind of reason."""
 
 
 class NotebookPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -78,7 +78,7 @@ class NotebookPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _reduce_function(function: Any) -> Any:
-    """Bound to the new namespace. cloudpickle would give it a frozen copy of its globals."""
+    """Bind a function to the new namespace, where cloudpickle would freeze its globals."""
     arguments = (function.__code__, function.__globals__, function.__name__, None)
     names = [f"__{name}__" for name in (*_OF_A_FUNCTION, "annotations")]
     state = {name: getattr(function, name) for name in names if hasattr(function, name)}

@@ -1,4 +1,4 @@
-"""The parts of Python 3.8's pickle that cloudpickle relies on."""
+"""This module gives Python 3.7 the parts of 3.8's pickle that cloudpickle relies on."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def as_python_38(with_pickler: bool) -> Iterator[None]:
-    """While cloudpickle is imported."""
+    """Make Python 3.7 look like 3.8 while cloudpickle is imported."""
     vars(types)["CellType"] = type(empty_cell())
     if with_pickler:
         sys.modules["pickle"] = types.ModuleType("pickle")

@@ -1,4 +1,4 @@
-"""What the pickles call in the new kernel, for the objects that we reduce ourselves."""
+"""The pickles call these functions in the new kernel, for objects that we reduce ourselves."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The new kernel's side: which variables to ask for, in what order, and what to do on a failure."""
+"""The new kernel decides here which variables to ask for, and what to do on a failure."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Receiver:
         self._report(restored=list(self._restored), skipped=self._skipped, ending=ending)
 
     def _take_all(self) -> bool:
-        """False if a variable cost us the sender. The next one knows nothing of what was sent."""
+        """Take the variables, and return False if one of them ended the sender."""
         ours, theirs = socket.socketpair()
         with contextlib.closing(Wire(ours)) as wire:
             try:
@@ -122,7 +122,7 @@ class Receiver:
         self._shell.user_ns[name] = self._restored[name] = value
 
     def _take_back(self) -> None:
-        """All but modules are sent again, so that they share their objects with the rest."""
+        """Ask again for all but modules, so that they share their objects with the rest."""
         for name, value in list(self._restored.items()):
             if type(value) is not types.ModuleType:
                 del self._restored[name]

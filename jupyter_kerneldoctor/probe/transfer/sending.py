@@ -1,4 +1,4 @@
-"""The copy's side. It runs in a sender that is thrown away, so any object may crash or hang it."""
+"""The sender runs in a throw-away fork of the copy, so any object may crash or hang it."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Sender:
                 self._wire.send(remembered=self._forget_last())
 
     def write(self, data: Any) -> None:
-        """For the pickler. Nothing is sent until a variable is whole, and nothing is copied."""
+        """Collect the pickler's output without copying it, until the variable is whole."""
         self._pieces.append(data.raw() if hasattr(data, "raw") else memoryview(data))
         self._written += len(self._pieces[-1])
         if self._written > self._most_bytes:
@@ -68,7 +68,7 @@ class Sender:
             self._wire.send(working=True)
 
     def _take_buffer(self, buffer: Any) -> bool:
-        """True leaves it inside the pickle."""
+        """Return True to leave the buffer inside the pickle, or else send it separately."""
         raw = buffer.raw()
         if len(raw) >= _SMALLEST_APART:
             self._buffers.append(raw)
@@ -88,15 +88,15 @@ class Sender:
             self._wire.send_bytes(piece)
 
     def _forget_last(self) -> int:
-        """So that no later variable refers to what the receiver never built. The list around a
-        value is the first thing that was remembered of it."""
+        """Forget the last variable, so that no later one refers to an object that was never built.
+        The list around a value is the first thing that was remembered of it."""
         memo = self._pickler.memo.copy()
         count: int = memo.get(id(self._last), (len(memo),))[0]
         self._pickler.memo = {key: entry for key, entry in memo.items() if entry[0] < count}
         return count
 
     def _explain(self, error: BaseException) -> dict[str, Any]:
-        """By types alone, since an error's message may quote a value."""
+        """Explain a failure by types alone, since an error's message may quote a value."""
         kind, why = self._pickler.last_type, "unpicklable"
         if isinstance(error, Uncopyable):
             why = error.args[0]

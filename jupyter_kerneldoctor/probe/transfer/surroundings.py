@@ -1,5 +1,5 @@
-"""What variables need around them, and cells may have changed: import paths, environment
-variables, imported submodules, and the text of cells for tracebacks."""
+"""This module carries over the state that variables depend on and cells may have changed: import
+paths, environment variables, imported submodules, and the text of cells for tracebacks."""
 
 from __future__ import annotations
 
@@ -37,13 +37,14 @@ def describe(shell: Any, at_start: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_cell(file: str, modified: float | None) -> bool:
-    """Older IPython dates its cells as if they were files, and keeps a list of them."""
+    """Return whether a `linecache` entry is a cell. Older IPython dates its cells as if they were
+    files, and keeps a list of them."""
     is_in_memory = modified is None or file in getattr(linecache, "_ipython_cache", ())
     return is_in_memory and bool(re.search("ipykernel_|^<ipython", file))
 
 
 def adopt(told: dict[str, Any], at_start: dict[str, Any]) -> None:
-    """What the user has set since stays."""
+    """Apply the old kernel's state, but keep what the user has set since."""
     for position, entry in told["path"]:
         if entry not in sys.path:
             sys.path.insert(position, entry)
@@ -57,7 +58,7 @@ def adopt(told: dict[str, Any], at_start: dict[str, Any]) -> None:
 
 
 def import_submodules(module: str, imports: list[str]) -> None:
-    """`import scipy.sparse` binds only the name `scipy`."""
+    """Import submodules again, because `import scipy.sparse` binds only the name `scipy`."""
     for name in imports:
         if name.startswith(f"{module}."):
             with contextlib.suppress(Exception):

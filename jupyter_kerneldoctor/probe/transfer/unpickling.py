@@ -1,4 +1,4 @@
-"""Rebuilds one variable after another, straight from the wire."""
+"""This module rebuilds one variable after another, straight from the wire."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Loader:
         self._begin([memo[index] for index in range(count)])
 
     def _begin(self, remembered: list[object]) -> None:
-        """An unpickler's memo cannot be set, but it can be filled by a pickle."""
+        """Start an unpickler. Its memo cannot be set, but it can be filled by a pickle."""
         items = iter(remembered)
 
         class Unpickler(pickle.Unpickler):
@@ -74,6 +74,6 @@ class Loader:
 
 
 def _allocate(length: int) -> Any:
-    """numpy asks for huge pages, and does not clear them first."""
+    """Allocate a buffer. numpy is preferred, as it asks for huge pages and does not clear them."""
     numpy = sys.modules.get("numpy")
     return numpy.empty(length, "u1") if numpy else bytearray(length)

@@ -1,4 +1,4 @@
-"""Lines of JSON with raw bytes between them, over the socket from a copy's sender to a kernel."""
+"""The sender and the new kernel exchange lines of JSON, with raw bytes between them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class SenderLost(BaseException):
-    """Not an Exception, which an object that is being rebuilt might catch."""
+    """The sender has gone. An object being rebuilt might catch an Exception, so this is not one."""
 
     def __init__(self, is_silent: bool) -> None:
         self.is_silent = is_silent

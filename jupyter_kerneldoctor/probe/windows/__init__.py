@@ -1,1 +1,2 @@
-"""The probe where there is no Unix socket, signal or fork. The rules of the folder above hold."""
+"""This is the probe for Windows, which has no Unix socket, signal or fork. The same limits on
+imports and syntax hold as in the folder above."""

@@ -1,4 +1,4 @@
-"""Connects the parts of the probe to the shell and to the server."""
+"""This module connects the parts of the probe to the shell and to the server."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..cells import Cells
 from ..channel import EventChannel
 from ..children import Children
 from ..hooks import hook_kernel, introduction, is_ipykernel
-from ..import_hook import ImportWatch
+from ..import_hook import ImportHook
 from ..protocol import STACK_ASKED_AT, THREADS_ASKED_AT, EventName
 from .crashes import watch_for_crashes
 from .link import FOR_EVER, Link, kernel32, now
@@ -35,7 +35,7 @@ def attach(shell: Any, address: str, hold: bool) -> None:
 
 def _set_up(shell: Any, channel: EventChannel, link: Link, hold: bool, consoles: list[int]) -> None:
     imports, cells = (
-        ImportWatch(),
+        ImportHook(),
         Cells(shell, channel, _OwnWindowsProcess(), lambda: _forget_dumps(link)),
     )
     watch_for_crashes(link, hold, imports)
@@ -50,7 +50,7 @@ def _set_up(shell: Any, channel: EventChannel, link: Link, hold: bool, consoles:
 
 
 def _forget_dumps(link: Link) -> None:
-    """faulthandler also dumps the exceptions that are then handled."""
+    """Empty the file of dumps, because faulthandler also dumps exceptions that get handled."""
     if os.lseek(link.dumps, 0, os.SEEK_CUR):
         os.ftruncate(link.dumps, os.lseek(link.dumps, 0, os.SEEK_SET))
 

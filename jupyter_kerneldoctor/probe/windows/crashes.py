@@ -1,8 +1,6 @@
-"""Has a crashing kernel note its native stack, and wait while the server lists its libraries.
-
-A Python callback would need the GIL, which another thread may never give up. So the two handlers
-are a few instructions each. They run only when the process is ending anyway.
-"""
+"""This module has a crashing kernel note its native stack, and wait while the server lists its
+libraries. A Python callback would need the GIL, which another thread may never give up. So the two
+handlers are a few instructions each. They run only when the process is ending anyway."""
 
 from __future__ import annotations
 
@@ -15,7 +13,7 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-from ..import_hook import ImportWatch
+from ..import_hook import ImportHook
 from ..protocol import FRAMES
 from ..worker_dumps import STARTS_A_JVM
 from .link import Link, address_of, kernel32
@@ -40,7 +38,7 @@ _runtime.signal.restype = kernel32.VirtualAlloc.restype = ctypes.c_size_t
 kernel32.SetUnhandledExceptionFilter.restype = ctypes.c_size_t
 
 
-def watch_for_crashes(link: Link, hold: bool, imports: ImportWatch) -> None:
+def watch_for_crashes(link: Link, hold: bool, imports: ImportHook) -> None:
     # The system calls this if the main thread ends the process, and not if another program does.
     slot = kernel32.FlsAlloc(ctypes.c_size_t(address_of(kernel32.SetEvent)))
     kernel32.FlsSetValue(slot, ctypes.c_size_t(link.exiting.handle))
@@ -51,7 +49,7 @@ def watch_for_crashes(link: Link, hold: bool, imports: ImportWatch) -> None:
     _dump_python_stack(link.dumps, imports)
 
 
-def _dump_python_stack(descriptor: int, imports: ImportWatch) -> None:
+def _dump_python_stack(descriptor: int, imports: ImportHook) -> None:
     enable, disable, is_users = faulthandler.enable, faulthandler.disable, [False]
     # Its handlers for these would turn the exception's status into exit code 3.
     faults = (signal.SIGSEGV, signal.SIGILL, signal.SIGFPE)
@@ -74,7 +72,7 @@ def _dump_python_stack(descriptor: int, imports: ImportWatch) -> None:
         return was_enabled
 
     def make_way_for_jvm() -> None:
-        """It faults all the time, and each one would be dumped."""
+        """Turn faulthandler off, because a JVM faults all the time and each would be dumped."""
         if not is_users[0]:
             disable()
 
@@ -109,7 +107,7 @@ def _install_handlers(link: Link) -> None:
 
 
 def _as_functions(first: bytes, second: bytes) -> int | None:
-    """The address of the first. None where a policy forbids new code."""
+    """Make the code executable, and return its address, or None if a policy forbids that."""
     page: int = kernel32.VirtualAlloc(None, ctypes.c_size_t(_PAGE), _COMMIT_AND_RESERVE, _WRITABLE)
     if not page:
         return None
@@ -127,7 +125,7 @@ def _as_functions(first: bytes, second: bytes) -> int | None:
 
 
 def _call(function: Any, *arguments: int) -> bytes:
-    """Loads rcx, rdx, r8 and r9, and calls through rax."""
+    """Return machine code that loads rcx, rdx, r8 and r9, and calls through rax."""
     loads = zip(("48b9", "48ba", "49b8", "49b9"), arguments)
     steps = [*loads, ("48b8", address_of(function))]
     code = b"".join(bytes.fromhex(load) + struct.pack("<Q", value) for load, value in steps)

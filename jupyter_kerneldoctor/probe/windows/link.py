@@ -1,7 +1,5 @@
-"""What the probe and the server share, by name: memory, four events and a file for dumps.
-
-Only this user can open them. Setting an event never waits.
-"""
+"""The probe and the server share named memory, four events and a file for dumps. Only this user can
+open them. Setting an event never waits."""
 
 from __future__ import annotations
 
@@ -41,7 +39,7 @@ class Event:
 
 
 class Link:
-    """`address` is the path of the file, which goes with its last handle."""
+    """`address` is the path of the file for dumps, which is deleted with its last handle."""
 
     def __init__(self, address: str, is_new: bool) -> None:
         flags = os.O_RDWR | os.O_BINARY | os.O_NOINHERIT | os.O_TEMPORARY
@@ -58,7 +56,7 @@ class Link:
 
 
 def now() -> float:
-    """Before Python 3.13, `time.time` moves only every 16 ms: too coarse to date output."""
+    """Return the precise time. Before Python 3.13, `time.time` moves only every 16 ms."""
     ticks = ctypes.c_uint64()
     _with_gil.GetSystemTimePreciseAsFileTime(ctypes.byref(ticks))
     return (ticks.value - _TICKS_BEFORE_1970) / _TICKS_A_SECOND

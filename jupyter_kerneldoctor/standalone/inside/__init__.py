@@ -1,1 +1,1 @@
-"""Runs in any kernel's Python: standard library only, Python 3.7 syntax, no imports of ours."""
+"""This code runs in any kernel's Python, from 3.7 on. It imports only the standard library."""

@@ -1,4 +1,5 @@
-"""Finds out whether `hold_seconds` is 0. The probe needs that before the watcher has started."""
+"""This module finds out whether `hold_seconds` is 0. The probe needs that before the watcher has
+started."""
 
 from __future__ import annotations
 
@@ -21,7 +22,7 @@ sys.exit(0 if read_settings([config_from_files()], print).hold_seconds else {_OF
 
 
 def is_hold_off(python: str, packages: str) -> bool:
-    """Reading the settings takes a Python of ours, so only a file that may set this one does it."""
+    """Read the setting with our own Python, but only if a configuration file may set it."""
     paths = (os.path.join(folder, name) for folder in config_folders(python) for name in _FILES)
     if not any(map(_may_set_it, paths)):
         return False
@@ -38,7 +39,7 @@ def is_hold_off(python: str, packages: str) -> bool:
 
 
 def config_folders(python: str) -> list[str]:
-    """Returns every folder that may be on the config path of the Jupyter in `python`."""
+    """Return every folder that may be on the config path of the Jupyter in `python`."""
     variable, home = os.environ.get, os.path.expanduser("~")
     prefix = os.path.dirname(os.path.dirname(python))
     parents = [

@@ -1,7 +1,5 @@
-"""Splits the process that a client launched into the kernel, a stand-in and a watcher.
-
-What `enable` writes loads this file by its path and calls `from_config`, in every later release.
-"""
+"""This module splits the process that a client launched into the kernel, a stand-in and a watcher.
+What `enable` writes loads this file by its path and calls `from_config`, in every later release."""
 
 from __future__ import annotations
 
@@ -37,7 +35,7 @@ _LONGEST_FOLDER = 70  # A socket's whole address may have 104 bytes.
 
 
 def from_config(python: str) -> None:
-    """IPython reads its configuration before the kernel has a socket or a thread."""
+    """Split the kernel as IPython reads its configuration, before it has a socket or a thread."""
     frame: Any = sys._getframe()
     while frame and frame.f_code.co_name != "embed_kernel":
         frame = frame.f_back
@@ -54,7 +52,7 @@ def from_config(python: str) -> None:
 
 
 def split(python: str, argv: Sequence[str], with_probe: bool) -> None:
-    """Returns only in the kernel. If it raises, this process is as it was."""
+    """Return only in the kernel. If it raises, this process is as it was."""
     stand_in = _load("stand_in.py", "stand_in")
     is_hold_off = _load("hold_setting.py", "is_hold_off")
     has_no_hold = with_probe and is_hold_off(python, os.path.dirname(_PACKAGE))
@@ -97,7 +95,7 @@ def split(python: str, argv: Sequence[str], with_probe: bool) -> None:
 
 
 def _load(file_name: str, function: str) -> Callable[..., Any]:
-    """First of all, so that a damaged file leaves the kernel alone."""
+    """Load a function from a file. This comes first, so a damaged file leaves the kernel alone."""
     spec = importlib.util.spec_from_file_location(function, os.path.join(_HERE, file_name))
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
@@ -107,7 +105,7 @@ def _load(file_name: str, function: str) -> Callable[..., Any]:
 
 
 def _listen() -> tuple[socket.socket, str]:
-    """Here and not in the watcher, so that the kernel does not wait for that to start."""
+    """Listen for the probe here, so that the kernel does not wait for the watcher to start."""
     parent = os.environ.get("TMPDIR", "")  # `tempfile` would settle on it for the user's code too.
     if not (len(os.fsencode(parent)) < _LONGEST_FOLDER and os.access(parent, os.W_OK)):
         parent = "/tmp"
@@ -151,7 +149,7 @@ def _start_watcher(python: str, plan: dict[str, Any]) -> int:
 
 
 def _become_stand_in(stand_in: Callable[..., None], plan: dict[str, Any]) -> None:
-    """In a fresh Python, which holds a fifth of this one's memory."""
+    """Run the stand-in in a fresh Python, which holds a fifth of this one's memory."""
     with contextlib.suppress(OSError):
         _pass_on(plan, *plan["pipes"], plan["link"])
         os.execv(sys.executable, [sys.executable, "-S", os.path.join(_HERE, "stand_in.py")])

@@ -1,5 +1,5 @@
-"""The process that the client takes for its kernel. It passes signals on, and ends as the kernel
-did once the watcher has told the client why. It needs nothing of the watcher's."""
+"""The stand-in is the process that the client takes for its kernel. It passes signals on, and ends
+as the kernel did once the watcher has told the client why. It also works without a watcher."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class _StandIn:
             self._do_without_watcher()
 
     def wait(self) -> int:
-        """Returns the kernel's exit status, which is negative for a signal."""
+        """Return the kernel's exit status, which is negative for a signal."""
         while True:
             self._pass_signals_on()
             pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
@@ -94,7 +94,8 @@ class _StandIn:
         self._tell(f"witness {self._witness.pid or 0}")
 
     def _pass_signals_on(self) -> None:
-        """Only one that was sent to this process alone. The kernel has had the others."""
+        """Forward each signal that was sent to this process alone. The kernel has had the
+        others."""
         numbers = [each for each in _caught(self._signals) if each != signal.SIGCHLD]
         for number in numbers:
             self._tell(f"signal {number}")
@@ -110,7 +111,7 @@ class _StandIn:
                 _send(self._kernel, number)
 
     def _has_lost_client(self) -> bool:
-        """By ipykernel's rule, which it can no longer apply, since its parent is this process."""
+        """Apply ipykernel's rule for a lost parent, which it cannot do as we are its parent."""
         named = os.environ.get("JPY_PARENT_PID", "0")
         if named == str(self._plan["parent"]):
             is_lost = os.getppid() != self._plan["parent"]
@@ -126,7 +127,7 @@ class _StandIn:
         return words
 
     def _tell(self, line: str) -> None:
-        """Never waits. If the watcher has gone, the next read shows that."""
+        """Send the watcher a line without waiting. If it has gone, the next read shows that."""
         if self._link is not None and select.select([], [self._link], [], 0)[1]:
             _try(os.write, self._link, f"{line}\n".encode())
 
@@ -139,7 +140,7 @@ class _StandIn:
             _try(self._start_relay, pipe, console)
 
     def _start_relay(self, pipe: int, console: int) -> None:
-        """In a process that ends with the last writer, which may be a job that a cell started."""
+        """Relay a pipe in a fork that ends with the last writer, which may outlive the kernel."""
         ended, alive = os.pipe()
 
         def relay() -> None:
@@ -156,8 +157,10 @@ class _StandIn:
 
 
 class _Witness:
-    """A child in this process's group, which tells whom a signal was meant for: one that was sent
-    to the group, or to each process of the tree, reaches the witness too.
+    """The witness is a child in the stand-in's process group.
+
+    A signal that was sent to the group, or to each process of the tree, reaches it too, and so must
+    not be forwarded a second time.
 
     Where the kernel has a group of its own, the witness passes such signals on to that group. It
     stays for as long as the group does, since Jupyter kills a dead kernel's workers that way.
@@ -176,7 +179,7 @@ class _Witness:
         os.close(self._answer)
 
     def has_had(self, number: int) -> bool:
-        """Each signal that it had answers one question. A witness that is stuck is replaced."""
+        """Return whether the witness got this signal too. A witness that is stuck is replaced."""
         if self.pid is None or not _try(os.write, self._ask, bytes([number])):
             return False
         if _readable([self._answers], _ANSWER_SECONDS):
@@ -220,7 +223,7 @@ class _Witness:
 
 
 class _KernelsGroup:
-    """The kernel's own process group, which the client does not know of."""
+    """This is the kernel's own process group, which the client does not know of."""
 
     def __init__(self, kernel: int) -> None:
         self._id, self._member = kernel, str(kernel)
@@ -240,7 +243,8 @@ class _KernelsGroup:
         _send(-self._id, number)
 
     def has_members(self) -> bool:
-        """Zombies do not count: in a container, nothing may ever collect them."""
+        """Return whether the group has a living process. In a container, zombies may stay for
+        ever."""
         try:
             os.killpg(self._id, 0)
         except OSError:
@@ -255,7 +259,7 @@ class _KernelsGroup:
 
 
 def _catch(numbers: list[int]) -> int:
-    """Returns a pipe that gets each signal's number."""
+    """Return a pipe that gets each signal's number."""
     caught, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -276,7 +280,7 @@ def _stop_with(number: int) -> None:
 
 
 def _fork(work: Callable[[], None], kept: list[int]) -> int:
-    """The child closes all other descriptors, so that nobody waits for it to close a pipe."""
+    """Run `work` in a fork that closes all but `kept`, so nobody waits for it to close a pipe."""
     pid = os.fork()
     if pid:
         return pid
@@ -291,7 +295,7 @@ def _fork(work: Callable[[], None], kept: list[int]) -> int:
 
 
 def _release_if_held(pid: int) -> None:
-    """A crashed kernel waits for the watcher. The same signal again ends it (see probe.signals)."""
+    """End a crashed kernel that waits for the watcher, by sending its fatal signal again."""
     for thread in _try(os.listdir, f"/proc/{pid}/task") or ():
         status = _read_proc(f"{pid}/task/{thread}/status").partition(b"SigBlk:")[2].split()
         mark = int(status[0], 16) >> 40 if status else 0
@@ -301,7 +305,7 @@ def _release_if_held(pid: int) -> None:
 
 
 def _is_python(pid: int) -> bool:
-    """Other languages' kernels, and wrapper scripts, do not end with their client."""
+    """Return whether a process runs Python. Other kernels do not end with their client."""
     program = _try(os.readlink, f"/proc/{pid}/exe") or "python"
     return os.path.basename(program).startswith(("python", "pypy"))
 
@@ -333,7 +337,7 @@ def _send(pid: int, number: int) -> None:
 
 
 def _try(function: Callable[..., Any], *arguments: object) -> Any:
-    """Returns None if the system refuses. The kernel would end with this process."""
+    """Return the result, or None on an OSError, which would otherwise end the kernel with us."""
     try:
         return function(*arguments)
     except OSError:

@@ -24,7 +24,7 @@ _kernel32.CreateJobObjectW.restype = _kernel32.CreateEventW.restype = ctypes.c_s
 
 
 def stand_in(python: str, packages: str) -> None:
-    """Returns only if the watcher could not start the kernel."""
+    """Return only if the watcher could not start the kernel."""
     words = getattr(sys, "orig_argv", None) or ["", "-m", "ipykernel_launcher", *sys.argv[1:]]
     launched = _kernel32.CreateEventW(None, True, False, None)
     os.set_handle_inheritable(launched, True)
@@ -39,7 +39,7 @@ def stand_in(python: str, packages: str) -> None:
 
 
 def start_child(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
-    """It ends with this process, and inherits the handles by which a client interrupts it."""
+    """Start a child that ends with us, and inherits the handles by which it is interrupted."""
     has_console = _kernel32.GetConsoleCP()
     flags = 0 if has_console else subprocess.CREATE_NO_WINDOW
     child = subprocess.Popen(argv, close_fds=False, creationflags=flags, **options)

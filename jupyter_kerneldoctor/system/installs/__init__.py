@@ -1,1 +1,1 @@
-"""What is installed where a kernel runs. Read from disk: nothing there is imported or run."""
+"""This package reads from disk what is installed for a kernel. It imports and runs none of it."""

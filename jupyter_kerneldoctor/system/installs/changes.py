@@ -1,4 +1,4 @@
-"""Which packages were installed lately, judged by the times of their records."""
+"""This module finds the packages that were installed lately, by the times of their records."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ _MAKING_SECONDS = 15 * 60  # What came this soon after the oldest package made t
 
 
 def recent_changes(runtime: Runtime, started: float, died: float) -> tuple[Change, ...]:
-    """The newest first."""
+    """Return the recently installed packages, with the newest first."""
     sites = [site for site in runtime.import_path if os.path.isabs(site)]
     packages = [package for site in sites for package in python_packages(site)]
     packages += conda_packages(runtime.prefix) if runtime.prefix else ()

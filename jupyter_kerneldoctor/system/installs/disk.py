@@ -1,4 +1,4 @@
-"""Bounded reads of files that may be missing, unreadable, huge or not files at all."""
+"""These functions read files that may be missing, unreadable, huge or not files at all."""
 
 import contextlib
 import itertools
@@ -31,7 +31,8 @@ def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def words_in(path: str, words: Iterable[str], limit: int = MAX_FILE_BYTES) -> set[str]:
-    """Read in pieces: glibc keeps each thread's largest allocations, and a server has many."""
+    """Return the words that are in a file. It is read in pieces, as glibc keeps large
+    allocations."""
     wanted = {word.encode("utf-8", "surrogateescape"): word for word in words}
     found: set[str] = set()
     overlap, text = max(map(len, wanted), default=0), b""
@@ -50,7 +51,7 @@ def has_content(path: str) -> bool:
 
 
 def holds(path: str, word: str, limit: int) -> bool:
-    """Whether `word` is in the first `limit` bytes of a file that may be too large to read."""
+    """Return whether `word` is in the first `limit` bytes of a file."""
     return bool(words_in(path, [word], limit))
 
 
@@ -70,7 +71,7 @@ def real(path: str) -> str:
 
 
 def ancestors(path: str) -> list[str]:
-    """The folders above `path`, nearest first."""
+    """Return the folders above `path`, with the nearest first."""
     folders = []
     while (parent := os.path.dirname(path)) not in (path, ""):
         folders.append(path := parent)
@@ -78,7 +79,7 @@ def ancestors(path: str) -> list[str]:
 
 
 class Budget:
-    """Ends a search on a slow disk with what it has found so far."""
+    """This class ends a search on a slow disk with what it has found so far."""
 
     def __init__(self, seconds: float = MAX_SEARCH_SECONDS) -> None:
         self._deadline = time.monotonic() + seconds

@@ -1,4 +1,4 @@
-"""The copies of OpenMP or Qt that a process has loaded, or could load."""
+"""This module finds the copies of OpenMP or Qt that a process has loaded, or could load."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Tells compiled code that was built for numpy 1 alone."""
+"""This module recognises compiled code that was built for numpy 1 alone."""
 
 from .disk import words_in
 
@@ -7,5 +7,5 @@ _API, _OLD, _NEW = "_ARRAY_API", "numpy.core.", "numpy._core"
 
 
 def knows_only_numpy_1(path: str) -> bool:
-    """numpy's headers compile in the module that holds its C API, and numpy 2 renamed it."""
+    """Look for the name of the module that holds numpy's C API, which numpy 2 changed."""
     return words_in(path, (_API, _OLD, _NEW), MAX_SCANNED_BYTES) == {_API, _OLD}

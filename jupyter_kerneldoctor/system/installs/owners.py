@@ -1,4 +1,4 @@
-"""Which package brought a file."""
+"""This module finds the package that installed a file."""
 
 import itertools
 import os
@@ -38,7 +38,7 @@ def find_owners(paths: Iterable[str], runtime: Runtime) -> dict[str, Library]:
 
 
 def _spellings(path: str) -> list[str]:
-    """A package may list a link and not its target, or the other way round."""
+    """Return a path as a link and as its target, since a package may list either one."""
     path = path.removesuffix(_DELETED)
     if not os.path.isabs(path):
         return []
@@ -56,7 +56,7 @@ def _in_sites(sites: Iterable[str]) -> Iterator[Package]:
 
 
 def _is_egg(package: Package) -> bool:
-    """An egg-info folder does not say who installed it."""
+    """Return whether the record is an egg-info folder, which does not name its installer."""
     return package.record.endswith(".egg-info")
 
 
@@ -88,7 +88,7 @@ def _relative(path: str, root: str) -> str:
 
 
 def _top(name: str) -> str:
-    """The start of a relative name, up to its first folder that is not `..`."""
+    """Return the start of a relative name, up to its first folder that is not `..`."""
     parts = name.split("/")
     return "/".join(parts[: parts.count("..") + 1])
 

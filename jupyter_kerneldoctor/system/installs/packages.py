@@ -1,4 +1,4 @@
-"""The packages that pip and conda have installed, and the files that each of them lists."""
+"""This module lists the packages that pip and conda have installed, and their files."""
 
 import os
 import re
@@ -43,14 +43,15 @@ class Package:
         return read_text(os.path.join(self.record, name))
 
     def listing(self) -> str | None:
-        """The file that names each of its files: much cheaper to search than `files()`."""
+        """Return the file that lists the package's files. It is cheaper to search than
+        `files()`."""
         if self.in_conda_meta:
             return self.record
         paths = (os.path.join(self.record, name) for name in ("RECORD", "installed-files.txt"))
         return next(filter(has_content, paths), None)
 
     def files(self) -> list[str]:
-        """Relative paths, with forward slashes."""
+        """Return the package's files as relative paths, with forward slashes."""
         if self.in_conda_meta:
             return _conda_files(read_text(self.record))
         if record := self.read("RECORD"):
@@ -65,7 +66,7 @@ class Package:
         return self.read("top_level.txt").split() or [self.name.replace("-", "_")]
 
     def metadata(self) -> str:
-        """The headers of METADATA or PKG-INFO."""
+        """Return the headers of METADATA or PKG-INFO."""
         for path in (
             *(os.path.join(self.record, n) for n in ("METADATA", "PKG-INFO")),
             self.record,
@@ -76,7 +77,7 @@ class Package:
 
 
 def python_packages(site: str) -> Iterator[Package]:
-    """Those with metadata in `site`, whoever installed them."""
+    """Yield the packages that have metadata in `site`, whoever installed them."""
     for entry in names_in(site):
         stem, suffix = os.path.splitext(entry)
         if suffix not in (".dist-info", ".egg-info"):

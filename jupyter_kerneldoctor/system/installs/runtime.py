@@ -1,4 +1,4 @@
-"""Where a kernel will run, judged from its command line and from the disk."""
+"""This module works out where a kernel will run, from its command line and from the disk."""
 
 import os
 import platform
@@ -96,7 +96,7 @@ def _os_version() -> str | None:
 def _program(
     argv: Sequence[str], env: Mapping[str, str], cwd: str | None
 ) -> tuple[str | None, Mapping[str, str]]:
-    """The file that `argv` runs, looking through `env NAME=value`, and its environment."""
+    """Return the file that `argv` runs, looking through `env NAME=value`, and its environment."""
     words = list(argv)
     if words and os.path.basename(words[0]) == "env":
         del words[0]

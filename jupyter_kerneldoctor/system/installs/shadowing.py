@@ -1,4 +1,4 @@
-"""A user's files that Python imports in place of the modules that a kernel needs."""
+"""This module finds a user's files that Python imports in place of modules that a kernel needs."""
 
 import os
 import re
@@ -44,8 +44,8 @@ class _Suspect:
 
 
 def find_shadowing(runtime: Runtime, output: str = "") -> list[Finding]:
-    """The files that can have caused `output`, the likeliest first. With no output, those that
-    hide a module which the kernel imports as it starts."""
+    """Return the files that can have caused `output`, with the likeliest first. With no output,
+    return the files that hide a module which the kernel imports as it starts."""
     if not runtime.cwd or (runtime.language or "python").lower() != "python":
         return []
     installed = _installed_modules(runtime)
@@ -72,7 +72,7 @@ def _is_cwd(entry: str, runtime: Runtime) -> bool:
 
 
 def _is_the_real_one(suspect: _Suspect, runtime: Runtime) -> bool:
-    """Someone may work in site-packages, or in the standard library's own folder."""
+    """Return whether this is the installed module itself, as when working in site-packages."""
     folder = os.path.dirname(suspect.path)
     in_library = os.path.basename(folder) in ("site-packages", "dist-packages") or all(
         os.path.isfile(os.path.join(folder, name)) for name in ("os.py", "runpy.py")
@@ -96,7 +96,7 @@ def _modules_in(folder: str, wanted: frozenset[str]) -> list[_Suspect]:
 
 
 class _Failure:
-    """What a kernel wrote as it failed to start."""
+    """This class reads what a kernel wrote as it failed to start."""
 
     def __init__(self, output: str) -> None:
         self.output = output
@@ -104,7 +104,7 @@ class _Failure:
         self.errors = "\n".join(line[:2000] for line in _ERROR.findall(output)[-5:])
 
     def blame(self, suspect: _Suspect) -> float:
-        """0 for a file that cannot have done it, 1 for one that could, more for one named."""
+        """Return 0 if the file cannot be the cause, 1 if it can, and more if it is named."""
         folder, name = os.path.split(suspect.path)
         paths = {suspect.path, os.path.join(real(folder), name)}
         inside = tuple(path + os.sep for path in paths)
@@ -141,7 +141,7 @@ class _Failure:
         )
 
     def _failing_line_uses(self, module: str) -> bool:
-        """As in `class A(enum.Enum)`, where the user's enum.py has an Enum of its own."""
+        """Return whether the failing line uses the module, as `class A(enum.Enum)` uses enum."""
         if not self.frames or "No module named" in self.errors:
             return False
         # Other errors come from the module at work, which a stand-in would show as a frame.

@@ -1,1 +1,1 @@
-"""Reads and controls processes through /proc, signals and ptrace."""
+"""This package reads and controls processes through /proc, signals and ptrace."""

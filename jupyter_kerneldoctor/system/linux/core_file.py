@@ -1,4 +1,5 @@
-"""Copies a few threads' stacks into a small ELF core file, which can be unwound at leisure."""
+"""This module copies a few threads' stacks into a small ELF core file, which can be unwound at
+leisure."""
 
 import contextlib
 import mmap
@@ -63,7 +64,7 @@ def copy_core(
 
 
 def _libraries(mappings: tuple[Mapping, ...]) -> list[Mapping]:
-    """A mapped data file or device is never read: it may be huge, remote or cut short."""
+    """Return the mappings of libraries. A data file or device may be huge, remote or cut short."""
     paths = list(dict.fromkeys(each.path for each in mappings if each.is_code and each.inode))
     wanted = set(paths[:_MOST_LIBRARIES])
     return [each for each in mappings if each.path in wanted]

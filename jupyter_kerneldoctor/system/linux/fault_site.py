@@ -1,7 +1,5 @@
-"""Where a held thread was when it crashed, read in a millisecond from its signal frames.
-
-x86-64 only. It stands in for the native stack when pystack cannot give one.
-"""
+"""This module reads from a held thread's signal frames where it crashed, in a millisecond. It works
+only on x86-64, and stands in for the native stack when pystack cannot give one."""
 
 import platform
 import struct
@@ -26,7 +24,7 @@ class Interruption(NamedTuple):
 
 
 def interruptions(held: HeldProcess) -> Iterator[Interruption]:
-    """Where the hold's signal struck, and then where faulthandler's did."""
+    """Yield where the hold's signal interrupted the thread, and then where faulthandler's did."""
     path, deadline = (
         f"/proc/{held.pid}/task/{held.thread}/syscall",
         time.monotonic() + _STOP_SECONDS,

@@ -1,4 +1,4 @@
-"""Takes the GIL from the threads of a kernel that is ending (see probe.parking)."""
+"""This module takes the GIL from the threads of a kernel that is ending (see probe.parking)."""
 
 import time
 from collections.abc import Iterable
@@ -11,14 +11,14 @@ _LOOKING_SECONDS, _BETWEEN_LOOKS_SECONDS = 0.25, 0.002
 
 
 def is_armed(pid: int) -> bool:
-    """Unhandled, these signals would end the kernel with the wrong status."""
+    """Return whether the parking signals are handled. If not, they would end the kernel."""
 
     status = status_of(pid, pid)
     return all(status.has("SigCgt", number) for number in PARKING_SIGNALS)
 
 
 def park(pid: int, threads: Iterable[int]) -> list[int]:
-    """Returns those that were told to. The probe's own thread blocks the signal."""
+    """Signal threads to release the GIL, and return those that were signalled."""
 
     waiting = waiters(pid)
     told = [each for each in threads if each not in waiting] if is_armed(pid) else []
@@ -28,10 +28,9 @@ def park(pid: int, threads: Iterable[int]) -> list[int]:
 
 
 def waiters(pid: int) -> list[int]:
-    """One that stays in a handler there can block whoever lets go of the GIL, inside glibc.
-
-    A waiter wakes every few milliseconds, so a thread that runs is looked at again.
-    """
+    """Return the threads that wait for the GIL. One that stays in a signal handler there can block
+    whoever releases the GIL, inside glibc. A waiter wakes every few milliseconds, so a thread that
+    is running is checked again."""
     found, seen_asleep = set[int](), set[int]()
     deadline = time.monotonic() + _LOOKING_SECONDS
     while True:
@@ -44,14 +43,14 @@ def waiters(pid: int) -> list[int]:
 
 
 def end_pause(pid: int, threads: Iterable[int]) -> None:
-    """Any signal cuts it short, and this one means nothing more to them."""
+    """Wake paused threads with a signal that has no other effect on them."""
 
     for thread in threads:
         signal_thread(pid, thread, PARK_MAIN_SIGNAL)
 
 
 def park_main_thread_safely(pid: int) -> None:
-    """Between two bytecodes, where Python's own state is whole."""
+    """Have the main thread release the GIL between two bytecodes, where Python's state is whole."""
 
     signal_thread(pid, pid, PARK_MAIN_SIGNAL)
 

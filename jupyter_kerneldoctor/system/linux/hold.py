@@ -1,4 +1,5 @@
-"""Recognises, freezes and releases a kernel that waits in its crash handler (see probe.faults)."""
+"""This module recognises, freezes and releases a kernel that waits in its crash handler (see
+probe.faults)."""
 
 import contextlib
 import os
@@ -53,7 +54,7 @@ def find_held(pid: int, dumped_signal: str | None) -> HeldProcess | None:
 
 
 def find_exiting(pid: int) -> HeldProcess | None:
-    """The thread that waits in the probe's exit handler (see probe.exits)."""
+    """Return the thread that waits in the probe's exit handler (see probe.exits)."""
 
     marks = {each: status_of(pid, each).signals("SigBlk") & MARK_BITS for each in thread_ids(pid)}
     thread = next((each for each, mark in marks.items() if mark == EXIT_MARK), None)
@@ -67,7 +68,7 @@ def find_exiting(pid: int) -> HeldProcess | None:
 
 
 class Freeze:
-    """Without us the other threads would be dead by now, so they must not run on."""
+    """A freeze stops a crashed kernel, whose other threads would be dead by now without us."""
 
     def __init__(self, held: HeldProcess, seconds: float) -> None:
         self._held = held
@@ -106,7 +107,8 @@ class Freeze:
                 os.close(self._pipes.pop())
 
     def have_stack_dumped(self, thread: int) -> None:
-        """By faulthandler, as the thread's first act on thawing. The others run meanwhile."""
+        """Have faulthandler dump a thread's stack as it continues. The other threads run
+        meanwhile."""
 
         def is_unanswered() -> bool:
             status = status_of(self._held.pid, thread)
@@ -122,8 +124,8 @@ class Freeze:
             time.sleep(0.001)
 
     def let_only_the_probe_run(self) -> bool:
-        """The crashed thread lets go of the GIL. The others stop as they thaw, but the probe's
-        blocks that signal. If one of them holds a lock that it needs, no answer comes."""
+        """Have the crashed thread release the GIL, and pause all others but the probe's. If a
+        paused thread holds a lock that the probe needs, no answer comes."""
 
         pid, crashed = self._held.pid, self._held.thread
         with self._lock:
@@ -137,7 +139,7 @@ class Freeze:
         return True
 
     def park_exiting_thread(self) -> bool:
-        """The others run on, as they do during any exit."""
+        """Have the exiting thread release the GIL. The others run on, as during any exit."""
         pid, exiting = self._held.pid, self._held.thread
         with self._lock:
             if self.has_ended or not (exiting and gil.park(pid, [exiting])):
@@ -146,7 +148,8 @@ class Freeze:
         return True
 
     def wait_for_probe(self, has_answered: Callable[[float], bool]) -> bool:
-        """As long as it is at work. If it is not, a thread that we stopped may have the GIL."""
+        """Wait while the probe is working. If it stalls, try to free the GIL from paused
+        threads."""
         pid, held, waiters = self._held.pid, self._held, self._gil_waiters
         others = [thread for thread in thread_ids(pid) if thread != held.thread]
         steps: list[Callable[[], object]] = []
@@ -165,7 +168,7 @@ class Freeze:
         return True
 
     def _send_when_closed(self, number: int) -> None:
-        """The system sends it, even if this process is killed: either end tells of the other's."""
+        """Have Linux send the signal when our pipe closes, even if this process is killed."""
         assert sys.platform == "linux"
         import fcntl
 
@@ -178,7 +181,7 @@ class Freeze:
 
 
 def release(held: HeldProcess) -> None:
-    """The same signal, no longer handled, ends the process with its true status."""
+    """Send the same signal again. It is no longer handled, so the process ends with its status."""
     if held.is_exiting and held.thread:
         signal_thread(held.pid, held.thread, held.signal)
     else:
@@ -187,7 +190,7 @@ def release(held: HeldProcess) -> None:
 
 
 def end_if_parked_for_good(held: HeldProcess) -> None:
-    """An exiting thread that we parked needs the GIL to go on, and a stuck thread may have it."""
+    """Kill the kernel if its exiting thread cannot get the GIL back from a stuck thread."""
 
     deadline = time.monotonic() + LONGEST_PARK_SECONDS + 1
     while held.thread and status_of(held.pid, held.thread).has("SigBlk", PARK_SIGNAL):
@@ -197,7 +200,7 @@ def end_if_parked_for_good(held: HeldProcess) -> None:
 
 
 def _await_stop(pid: int) -> None:
-    """Its threads run while a stack is dumped."""
+    """Stop the process again, since its threads ran while a stack was dumped."""
     _send(pid, signal.SIGSTOP)
     deadline = time.monotonic() + _STACK_SECONDS
     while gil.is_working(pid) and time.monotonic() < deadline:

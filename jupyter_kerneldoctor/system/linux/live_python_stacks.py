@@ -1,7 +1,5 @@
-"""Reads a process's Python stacks from its memory, without stopping it or needing its GIL.
-
-With py-spy: pystack takes seconds over a kernel's heap.
-"""
+"""This module reads a process's Python stacks without stopping it or needing its GIL. It uses
+py-spy, because pystack takes seconds over a kernel's heap."""
 
 import contextlib
 import functools
@@ -16,7 +14,7 @@ _MOST_FRAMES = 100
 
 
 def read_python_stacks(pid: int) -> tuple[PythonThread, ...]:
-    """Empty where ptrace is forbidden, and for a Python that py-spy does not know."""
+    """Return the stacks, or none if ptrace is forbidden or py-spy does not know this Python."""
     with contextlib.suppress(OSError, ValueError, subprocess.TimeoutExpired):
         if program := _program():
             command = [program, "dump", "--nonblocking", "--json", "--pid", str(pid)]
@@ -30,7 +28,7 @@ def read_python_stacks(pid: int) -> tuple[PythonThread, ...]:
 
 @functools.cache
 def _program() -> str | None:
-    """It need not be on the PATH."""
+    """Return the path of py-spy, which need not be on the PATH."""
     import importlib.metadata  # Late, as it is large.
 
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):

@@ -1,4 +1,4 @@
-"""A process's mappings, and the bytes in them."""
+"""This module reads a process's memory mappings, and the bytes in them."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from .procfs import read_text
 
 
 class Mapping(NamedTuple):
-    """A kernel has thousands, and the first verdict waits for them: a dataclass is slower."""
+    """A mapping is a tuple and not a dataclass, because a verdict waits for thousands of them."""
 
     start: int
     length: int
@@ -39,7 +39,7 @@ def mapping_at(mappings: tuple[Mapping, ...], address: int) -> Mapping | None:
 
 
 def read_memory(pid: int, address: int, size: int) -> bytes:
-    """As much of it as can be read."""
+    """Return as much of the range as can be read."""
     try:
         with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
             return os.pread(memory.fileno(), size, address)

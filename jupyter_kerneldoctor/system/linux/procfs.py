@@ -1,4 +1,4 @@
-"""Small files under /proc and /sys, which may vanish, or not exist on this system."""
+"""This module reads small files under /proc and /sys, which may vanish or not exist here."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ _LONGEST = 16 << 20
 
 
 def read_text(path: str) -> str:
-    """Empty if it cannot be read. Several times cheaper than `open`, and it runs often."""
+    """Return a file's text, or "" on a failure. This is several times cheaper than `open`."""
     if sys.platform == "win32":
         return ""  # There the path would be on the current drive, which may be a slow one.
     data = bytearray()
@@ -45,7 +45,7 @@ def read_command(pid: int) -> list[str]:
 
 
 def number_after(name: str, text: str) -> int | None:
-    """From lines such as `oom_kill 2` or `Pss_Anon:  120 kB`."""
+    """Return the number from a line such as `oom_kill 2` or `Pss_Anon: 120 kB`."""
     _, found, rest = f"\n{text}".partition(f"\n{name}")
     words = rest.split(None, 1) if found else []
     return int(words[0]) if words and words[0].isdigit() else None

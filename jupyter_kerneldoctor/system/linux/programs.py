@@ -1,4 +1,4 @@
-"""Runs the programs in this folder, which do what could crash or hang the server."""
+"""This module runs the programs in this folder, which do what could crash or hang the server."""
 
 import os
 import subprocess
@@ -14,7 +14,7 @@ def run_program(
     stdin: bytes | memoryview = b"",
     bare: bool = False,
 ) -> "subprocess.CompletedProcess[bytes]":
-    """A `bare` one has only the standard library, and starts several times faster."""
+    """Run a program. A `bare` one has only the standard library, and starts much faster."""
     flags = ["-I", "-S"] if bare else []
     return subprocess.run(
         [sys.executable, *flags, str(Path(__file__).with_name(name)), *map(str, arguments)],

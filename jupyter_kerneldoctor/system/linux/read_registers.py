@@ -1,9 +1,9 @@
-"""A program: prints the id and, in hex, the registers of each THREAD, one to a line.
+"""This program prints the id and, in hex, the registers of each THREAD, one to a line.
 
 With `--living PID`, the threads come on stdin, and each line adds the start and the bytes of the
 stack, copied before the thread runs on.
 
-Not in the server: its wait for the kernel's exit would take a ptrace stop for one.
+It cannot run in the server, whose wait for the kernel would take a ptrace stop for an exit.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ def stopped(thread: int) -> Iterator[bytes]:
 
 
 def _may_stop(pid: str, thread: int, safe_calls: list[int]) -> bool:
-    """Asked at the last moment: the thread has had time to move on since it was chosen."""
+    """Check again that a stop is safe, since the thread may have moved on since it was chosen."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/task/{thread}/syscall") as file:
         call = file.read().partition(" ")[0]
         return not call.isdigit() or int(call) in safe_calls

@@ -1,5 +1,7 @@
-"""A program: prints, as JSON, native stacks from the core file on its stdin: those of a crashed
-thread and a cell's, or if neither is given, of all.
+"""This program prints, as JSON, native stacks from the core file on its stdin.
+
+It prints those of a crashed thread and a cell's thread or, if neither is given, those of all
+threads.
 
 pystack runs here and not in the server, so that it can be cut off, and can crash alone.
 """

@@ -1,4 +1,4 @@
-"""Finds the libraries whose files changed while they were loaded."""
+"""This module finds the libraries whose files changed while they were loaded."""
 
 import itertools
 import os
@@ -45,8 +45,9 @@ def _was_written_since(path: str, moment: float) -> bool:
 
 
 def _has_lost_its_relocations(pid: int, mapping: Mapping) -> bool:
-    """The loader writes to private copies of the pages before a library's data, and then locks
-    them. Only cutting the file short, as a copy over it does, takes those copies away."""
+    """Return whether a library's relocated pages have gone. The loader writes to private copies of
+    the pages before a library's data, and then locks them. Only cutting the file short, as a copy
+    over it does, takes those copies away."""
     page = os.sysconf("SC_PAGE_SIZE")
     try:
         with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pages:

@@ -1,4 +1,4 @@
-"""Says what one thread is doing, in words that follow "is"."""
+"""This module says what one thread is doing, in words that follow "is"."""
 
 import contextlib
 import re
@@ -67,7 +67,7 @@ def doing(
 
 
 def library_in(python: Sequence[PythonFrame], native: Sequence[NativeFrame]) -> str | None:
-    """The package whose compiled code is running, or else whose Python code is."""
+    """Return the package whose compiled code is running, or else whose Python code is."""
     compiled = [frame.library or "" for frame in library_frames(native)]
     paths = (*compiled, *(frame.file for frame in python[:1]))
     package = next(filter(None, map(library_in_path, paths)), None)
@@ -75,7 +75,7 @@ def library_in(python: Sequence[PythonFrame], native: Sequence[NativeFrame]) -> 
 
 
 def is_compiled(native: Sequence[NativeFrame]) -> bool:
-    """Code that was compiled at run time belongs to no file, and ctypes can call the system's."""
+    """Return whether compiled code is running: a library's, a JIT's, or one called by ctypes."""
     by_ctypes = any(frame.function == "ffi_call" for frame in innermost_call(native))
     return by_ctypes or bool(library_frames(native)) or any(not f.library for f in native[:1])
 
@@ -112,7 +112,7 @@ def _on_files(process: ProcessWaits, wait: Wait) -> Doing | None:
 
 
 def _on_socket(pid: int, descriptors: list[int], wait: Wait) -> Doing | None:
-    """By address: looking up a name would use the network."""
+    """Describe the socket by its address, because looking up a name would use the network."""
     with contextlib.suppress(psutil.Error):
         for each in psutil.Process(pid).net_connections("inet"):
             if each.fd in descriptors and not each.raddr:

@@ -1,4 +1,4 @@
-"""A process's threads, as /proc shows them."""
+"""This module reads a process's threads from /proc."""
 
 import ctypes
 import os
@@ -48,7 +48,7 @@ def status_of(pid: int, thread: int) -> ThreadStatus:
 
 
 def id_inside(pid: int, thread: int) -> int:
-    """A wrapper may have given the kernel a pid namespace of its own."""
+    """Return a thread's id in the kernel's pid namespace, which a wrapper may have changed."""
     match = re.search(r"^NSpid:.*\t(\d+)$", status_of(pid, thread).text, re.MULTILINE)
     return int(match[1]) if match else thread
 

@@ -1,4 +1,4 @@
-"""What each thread of a process waits for, read from /proc without stopping it. Linux only."""
+"""This module reads from /proc what each thread of a process waits for, without stopping it."""
 
 import contextlib
 import os
@@ -43,8 +43,8 @@ _INTERPRETER = re.compile(r"/(?:lib)?python[\d.]*\w?(?:\.so[\d.]*)?(?: \(deleted
 
 @dataclass(frozen=True)
 class Wait:
-    """Equal for as long as the thread stays in one call. `call` is None if it runs, or if the
-    system keeps that from us."""
+    """A wait compares equal for as long as the thread stays in one system call. `call` is None if
+    the thread is running, or if the system does not show the call."""
 
     pid: int
     thread: int
@@ -59,13 +59,13 @@ class Wait:
 
     @property
     def is_on_own_lock(self) -> bool:
-        """One that no other process can reach."""
+        """Return whether the thread waits on a lock that no other process can reach."""
         is_lock = self.call == "futex" and not self.has_timeout
         return is_lock and bool(self.arguments[1] & _FUTEX_PRIVATE)
 
 
 def call_numbers(calls: Collection[str]) -> list[int]:
-    """With that of a call which has been taken up again."""
+    """Return the numbers of these system calls, and that of `restart_syscall`."""
     return [_RESTARTED, *(number for number, call in _NAMES.items() if call in calls)]
 
 
@@ -96,14 +96,14 @@ def read_wait(pid: int, thread: int) -> Wait | None:
 
 
 class ProcessWaits:
-    """One look at it. Each part is read when it is first needed."""
+    """This is one reading of a process. Each part is read when it is first needed."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
 
     @cached_property
     def waits(self) -> list[Wait]:
-        """The main thread's first."""
+        """Return the wait of each thread, with the main thread first."""
         threads = thread_ids(self.pid)
         return [wait for thread in threads if (wait := read_wait(self.pid, thread))]
 
@@ -117,7 +117,7 @@ class ProcessWaits:
 
     @cached_property
     def pipe_ends(self) -> set[tuple[str, bool]]:
-        """Each pipe that it has open, and whether for writing."""
+        """Return each pipe that the process has open, and whether that is for writing."""
         ends = set()
         with contextlib.suppress(OSError), os.scandir(f"/proc/{self.pid}/fd") as entries:
             for entry in entries:
@@ -142,7 +142,7 @@ class ProcessWaits:
         return [wait.arguments[0] & 0xFFFFFFFF] if has_one else []
 
     def awaits_gil(self, wait: Wait) -> bool:
-        """That wait has a timeout, but is taken up again. The GIL is in the interpreter's data."""
+        """Return whether this is a timed futex wait in the interpreter's data, where the GIL is."""
         if not (wait.call == "futex" and wait.has_timeout):
             return False
         mapping = mapping_at(self.mappings, wait.arguments[0])

@@ -1,1 +1,1 @@
-"""Reads what macOS records about a process that has ended."""
+"""This package reads what macOS records about a process that has ended."""

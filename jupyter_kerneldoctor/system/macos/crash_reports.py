@@ -1,4 +1,4 @@
-"""Reads what macOS itself records of a death: a crash report, or a kill for memory."""
+"""This module reads what macOS itself records of a death: a crash report, or a kill for memory."""
 
 import contextlib
 import json
@@ -43,7 +43,7 @@ class Report:
 
 
 def await_crash_report(death: Death) -> Report:
-    """The system writes it a few seconds after the death."""
+    """Wait for the crash report, which macOS writes a few seconds after the death."""
     deadline = time.monotonic() + _REPORT_SECONDS
     while time.monotonic() < deadline:
         for body in _reports_since(death.time):
@@ -67,7 +67,7 @@ def _kills_in_log(pid: int) -> Iterator[str]:
 
 
 def _jetsam_kills(death: Death) -> Iterator[str]:
-    """Such a report lists every process, and gives a reason only for those that it killed."""
+    """Find the kill in a Jetsam report, which gives a reason only for the killed processes."""
     for body in _reports_since(death.time):
         for process in body.get("processes", ()):
             if (
@@ -78,7 +78,7 @@ def _jetsam_kills(death: Death) -> Iterator[str]:
 
 
 def _reports_since(moment: float) -> Iterator[Json]:
-    """Each is a line of JSON, and then the JSON of its body. One may be half written."""
+    """Yield the body of each recent report, and skip any that is half written."""
     paths = (path for folder in _FOLDERS for path in Path(folder).expanduser().glob("*.ips"))
     recent: list[Path] = []
     with contextlib.suppress(OSError):
@@ -107,8 +107,7 @@ def _read_crash(body: Json, runtime: Runtime) -> Report:
 
 
 def _true_paths(paths: set[str], runtime: Runtime) -> dict[str, str]:
-    """A report hides folders, as in /Users/USER/*/libomp.dylib. A name that only one installed file
-    has is that file."""
+    """Find the files behind shortened paths, such as /Users/USER/*/libomp.dylib, by their names."""
     hidden = {os.path.basename(path): path for path in paths if "/*/" in path}
     found: dict[str, set[str]] = {name: set() for name in hidden}
     budget = Budget()

@@ -1,1 +1,1 @@
-"""Kernel memory: what is used, which limit binds, and whether the system killed for it."""
+"""This package reads a kernel's memory, its limit, and whether the OOM killer ended it."""

@@ -1,4 +1,4 @@
-"""When to warn, when to interrupt, and how soon to look again."""
+"""This module decides when to warn, when to interrupt, and how soon to sample again."""
 
 import math
 from typing import Literal
@@ -25,7 +25,7 @@ def seconds_to_limit(track: MemoryTrack, over_seconds: float = 3) -> float:
 
 
 def is_urgent(track: MemoryTrack) -> bool:
-    """Growing near the limit, or fast towards it."""
+    """Return whether memory is growing near the limit, or fast towards it."""
     latest = track.latest
     near = latest is not None and latest.limit.pressure >= 0.75 and track.rate() > _NOISE_BYTES
     return near or seconds_to_limit(track, 0.5) < 3 * _WARN_SECONDS_AHEAD
@@ -49,7 +49,7 @@ def next_interval(track: MemoryTrack, cell_age: float | None) -> float:
 
 
 class Alarm:
-    """One kernel's episodes near the limit."""
+    """An alarm warns once each time that one kernel comes near its limit."""
 
     def __init__(self, warn_from: float) -> None:
         self._warn_from = warn_from

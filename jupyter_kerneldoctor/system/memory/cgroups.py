@@ -1,4 +1,4 @@
-"""The memory controller of a process's cgroup, v2 or v1."""
+"""This module reads the memory controller of a process's cgroup, v2 or v1."""
 
 import functools
 import os
@@ -19,7 +19,7 @@ class Cgroup:
     folder: str
 
     def limits(self) -> Iterator[tuple[int, int]]:
-        """(limit, used) at each level up to the root that has a limit."""
+        """Yield the limit and the usage at each level, up to the root, that has a limit."""
         v2 = self.version == "cgroup-v2"
         for folder in self._levels():
             limit = _number(f"{folder}/memory.{'max' if v2 else 'limit_in_bytes'}")
@@ -33,7 +33,7 @@ class Cgroup:
                 yield limit, self._used(self.folder)
 
     def oom_counter(self) -> str:
-        """The file that counts this cgroup's OOM kills."""
+        """Return the file that counts this cgroup's OOM kills."""
         if self.version == "cgroup-v1":
             return f"{self.folder}/memory.oom_control"
         files = (f"{folder}/memory.events" for folder in self._levels())
@@ -48,7 +48,7 @@ class Cgroup:
             yield folder
 
     def _used(self, folder: str) -> int:
-        """Less page cache, active too: a file read twice is active, and is still given up."""
+        """Return the usage without page cache. Linux reclaims active page cache too."""
         v2 = self.version == "cgroup-v2"
         stat, total = read_text(f"{folder}/memory.stat"), "" if v2 else "total_"
         names = (f"{total}inactive_file ", f"{total}active_file ", "slab_reclaimable ")
@@ -73,7 +73,7 @@ def _mounts() -> str:
 
 @functools.lru_cache(maxsize=64)
 def locate(membership: str, mounts: str) -> Cgroup | None:
-    """From the text of /proc/PID/cgroup and of /proc/self/mountinfo."""
+    """Find the cgroup from the text of /proc/PID/cgroup and of /proc/self/mountinfo."""
     paths = {}
     for line in membership.splitlines():
         _, controllers, path = line.split(":", 2)

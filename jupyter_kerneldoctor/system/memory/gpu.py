@@ -1,4 +1,4 @@
-"""GPU memory by process, through NVIDIA's bindings (nvidia-ml-py) where they are installed."""
+"""This module reads GPU memory by process, if NVIDIA's nvidia-ml-py is installed."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ class Gpus:
         self._devices: list[_Device] = []
 
     def of(self, pids: Iterable[int]) -> tuple[int | None, int | None]:
-        """What these processes hold, and the size of the devices that they hold it on."""
+        """Return what these processes hold, and the size of the devices that they hold it on."""
         self._refresh()
         if not any(device.holders for device in self._devices):
             return None, None
@@ -39,7 +39,7 @@ class Gpus:
         return sum(used for _, used in held) or None, sum(size for size, _ in held) or None
 
     def _of_sole_holder(self) -> list[tuple[int, int]]:
-        """With one process on the GPUs, its id does not matter."""
+        """Return the usage if only one process is on the GPUs, so that its id does not matter."""
         holders = {pid for device in self._devices for pid in device.holders}
         in_use = [device for device in self._devices if device.holders]
         sizes = [(device.size, device.used) for device in in_use]
@@ -71,7 +71,7 @@ class Gpus:
 
 
 def _has_other_ids_than_the_driver() -> bool:
-    """In WSL, and in a container that was given a GPU."""
+    """Return whether the driver sees other pids than we do, as in WSL or a container."""
     if os.path.exists("/dev/nvidiactl"):
         return os.readlink("/proc/self/ns/pid") != _HOSTS_PID_NAMESPACE
     return os.path.exists("/dev/dxg")

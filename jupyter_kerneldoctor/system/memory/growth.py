@@ -1,4 +1,4 @@
-"""Tells one large allocation from steady growth, and from growth on each run of a cell."""
+"""This module tells one large allocation from steady growth, and from a leak on each run."""
 
 import itertools
 import statistics
@@ -32,8 +32,8 @@ def growth_on_each_run(runs: Sequence[tuple[int, int]]) -> Growth | None:
 def growth_in_cell(
     timeline: Sequence[Sample], start: float, reserved_at_once: int
 ) -> Growth | None:
-    """A large array fills page by page, just as a list grows. What tells them apart is that all
-    of its address space is reserved in one step."""
+    """Classify the growth during one cell. A large array fills page by page, just as a list grows.
+    What tells them apart is that all of its address space is reserved in one step."""
     first = max((at for at, sample in enumerate(timeline) if sample.time <= start), default=0)
     samples = timeline[first:]
     if len(samples) < 2:

@@ -1,4 +1,4 @@
-"""Finds the memory limit that binds a kernel."""
+"""This module finds the memory limit that binds a kernel."""
 
 import contextlib
 import functools
@@ -32,7 +32,7 @@ class Limit:
 
 
 def binding(limits: Iterable[Limit]) -> Limit:
-    """The lowest; but once any is nearly reached, the one that will be reached first."""
+    """Return the lowest limit or, once any is nearly reached, the one with the least room."""
     limits = list(limits)
     if any(limit.pressure >= _PRESSING for limit in limits):
         return min(limits, key=lambda limit: limit.room)
@@ -40,7 +40,7 @@ def binding(limits: Iterable[Limit]) -> Limit:
 
 
 def parse_size(text: str | None) -> int | None:
-    """JupyterHub sets MEM_LIMIT in bytes; people also write 4G."""
+    """Parse MEM_LIMIT, which JupyterHub sets in bytes and people also write as 4G."""
     match = re.fullmatch(r"(?i)\s*(\d{1,20}(?:\.\d+)?)\s*([KMGT]?)i?B?\s*", text or "")
     return (
         (int(float(match[1]) * 1024 ** " KMGT".find(match[2].upper())) or None) if match else None
@@ -48,13 +48,13 @@ def parse_size(text: str | None) -> int | None:
 
 
 def lowest_shared_limit(cgroup: Cgroup | None, declared: str | None) -> int:
-    """Of those that count all of a user's processes together."""
+    """Return the lowest of the limits that count all of a user's processes together."""
     sizes = [size for size, _ in cgroup.limits()] if cgroup else []
     return min(filter(None, [*sizes, parse_size(declared), psutil.virtual_memory().total]))
 
 
 class Limits:
-    """One reading of the limits, which the kernels sampled at that moment share."""
+    """Kernels that are sampled at the same moment share this one reading of the limits."""
 
     def __init__(self) -> None:
         self._cgroups: dict[Cgroup, list[Limit]] = {}

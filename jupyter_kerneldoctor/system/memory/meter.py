@@ -1,4 +1,4 @@
-"""Takes one reading of a kernel: its memory, its limit and the count of OOM kills."""
+"""This module takes one reading of a kernel: its memory, its limit and the count of OOM kills."""
 
 import time
 
@@ -45,6 +45,6 @@ class Meter:
 
 
 def _own_size() -> int:
-    """MEM_LIMIT covers the server as well as its kernels."""
+    """Return this process's memory, since MEM_LIMIT covers the server as well as its kernels."""
     own = usage.measure_alone(psutil.Process())
     return own.total if own else 0

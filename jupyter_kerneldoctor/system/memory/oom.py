@@ -1,4 +1,4 @@
-"""Decides whether a kill was the OOM killer's. SIGKILL alone proves nothing."""
+"""This module decides whether a kill was the OOM killer's. SIGKILL alone proves nothing."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _KILL = re.compile(
 
 @dataclass(frozen=True)
 class Counter:
-    """A count of OOM kills at a moment when the kernel was known to be alive."""
+    """This is a count of OOM kills at a moment when the kernel was known to be alive."""
 
     file: str
     count: int
@@ -47,7 +47,7 @@ def read_counter(file: str | None) -> Counter | None:
 
 
 def logged_kills(since: float) -> list[LoggedKill]:
-    """OOM kills in the kernel log, if we may read it and its pids are ours."""
+    """Return the OOM kills in Linux's log, if we may read it and its pids are ours."""
     kills = []
     try:
         if os.readlink("/proc/self/ns/pid") != _FIRST_PID_NAMESPACE:
@@ -100,7 +100,7 @@ def judge(
 
 
 def at_the_limit(memory: Memory) -> Finding | None:
-    """Reaching an rlimit makes allocations fail, and kills nothing."""
+    """Return a finding if memory was at a limit that kills. An rlimit only fails allocations."""
     if not (memory.limit and memory.limit_used and memory.timeline):
         return None
     takes_part = memory.timeline[-1].used >= 0.1 * memory.limit
@@ -125,7 +125,7 @@ def has_ended(pid: int) -> bool:
 def with_logged_size(
     memory: Memory, pid: int | None, time: float, kills: Sequence[LoggedKill]
 ) -> Memory:
-    """The system log has the size at the kill, which the last sample can only approach."""
+    """Add the size at the kill from the system log, which the last sample can only approach."""
     size = max((kill.size for kill in kills if kill.pid == pid), default=0)
     if not memory.timeline or size <= memory.timeline[-1].used:
         return memory

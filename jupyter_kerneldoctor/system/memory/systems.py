@@ -1,4 +1,4 @@
-"""What a process holds and what the machine has, as each system itself counts them."""
+"""This module reads process and machine memory in the way that each system counts them."""
 
 import ctypes
 import sys
@@ -11,7 +11,7 @@ from ..linux.procfs import number_after, read_text
 
 
 def size_outside_linux(pid: int) -> int:
-    """Resident size leaves out what is compressed or paged out. 0 if the process has gone."""
+    """Return a process's memory, with what is compressed or paged out, or 0 if it has gone."""
     if sys.platform == "darwin":
         return footprint(pid, ctypes.CDLL(None))
     try:
@@ -22,7 +22,7 @@ def size_outside_linux(pid: int) -> int:
 
 
 def machine_limit() -> tuple[LimitSource, int, int]:
-    """Its size, and how much is in use."""
+    """Return the kind of the machine's limit, its size, and how much is in use."""
     if sys.platform == "win32":
         # Windows pages as a matter of course, and refuses memory only at the commit limit.
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which begins with its size

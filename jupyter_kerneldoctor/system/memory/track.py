@@ -1,4 +1,4 @@
-"""One kernel's memory over time."""
+"""This module tracks one kernel's memory over time."""
 
 import collections
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class MemoryRecord:
-    """A track as it stood at one moment."""
+    """A record is a frozen copy of a track at one moment."""
 
     latest: Reading | None = None
     timeline: tuple[Sample, ...] = ()
@@ -73,8 +73,8 @@ class MemoryTrack:
         return max(filter(None, workers), key=lambda each: each.used, default=None)
 
     def add(self, reading: Reading, cell_start: float) -> None:
-        """Until the kernel is known to have survived an OOM kill, the counter and the last reading
-        stay as they were: they are the proof if it has not."""
+        """Add a reading to the track. Until the kernel is known to have survived an OOM kill, the
+        counter and the last reading stay as they were: they are the proof if it has not."""
         if (doubtful := self.unconfirmed) is not None:
             if reading.time - doubtful.time < CONFIRMING_SECONDS:
                 return
@@ -107,7 +107,7 @@ class MemoryTrack:
             self._thin()
 
     def _thin(self) -> None:
-        """Halves the older half, keeping its beginning, its peaks and its troughs."""
+        """Halve the older half, keeping its beginning, its peaks and its troughs."""
         half = MOST_SAMPLES // 2
         kept = self._timeline[:1]
         for start in range(1, half, 4):
@@ -127,7 +127,7 @@ class MemoryTrack:
         return self._recent[-2].time if len(self._recent) > 1 else 0
 
     def rate(self, seconds: float = _TREND_SECONDS) -> float:
-        """Bytes a second, over about this many of the last seconds."""
+        """Return the growth in bytes a second, over about this many of the last seconds."""
         readings = list(self._recent)
         if len(readings) < 2:
             return 0

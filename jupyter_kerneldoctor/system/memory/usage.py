@@ -1,4 +1,4 @@
-"""How much memory a kernel and its children hold, apart from page cache."""
+"""This module measures the memory of a kernel and its workers, apart from page cache."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def descendants(pid: int) -> list[int]:
 
 
 def measure(kernel: psutil.Process, others: list[int]) -> Usage | None:
-    """None once the kernel has given up its memory."""
+    """Return the usage, or None once the kernel has given up its memory."""
     own = measure_alone(kernel)
     workers = {pid: sizes for pid in others if (sizes := _sizes(pid))[0]}
     if own is None or not workers:
@@ -79,7 +79,7 @@ def _command(pid: int) -> list[str]:
 
 
 def no_larger_than(kernel: int, children: list[int]) -> set[int]:
-    """Such as forks that have not grown."""
+    """Return the children that are no larger than the kernel, such as forks that have not grown."""
 
     def pages(pid: int) -> int:
         return int((read_text(f"/proc/{pid}/statm") or "0 0").split()[1])
@@ -95,7 +95,7 @@ def measure_alone(process: psutil.Process) -> Usage | None:
 
 
 def _from_status(status: str) -> Usage | None:
-    """psutil lumps shared memory, which counts against a limit, with page cache, which does not."""
+    """Parse /proc/PID/status. psutil would mix shared memory, which counts, with page cache."""
 
     def size(*names: str) -> int:
         return sum(number_after(name, status) or 0 for name in names) * 1024
@@ -109,7 +109,7 @@ def _from_status(status: str) -> Usage | None:
 
 
 def _sizes(pid: int) -> tuple[int, int]:
-    """With its share of the pages that forks have in common, so that they count once; and alone."""
+    """Return a process's memory with its share of common pages (PSS), and without them (USS)."""
     if sys.platform != "linux":
         return (size := size_outside_linux(pid)), size
     rollup = read_text(f"/proc/{pid}/smaps_rollup")

@@ -1,1 +1,1 @@
-"""Reads a process on Windows."""
+"""This package reads a process on Windows."""

@@ -1,4 +1,4 @@
-"""The libraries that a process has loaded on Windows, and which of them a stack passes through."""
+"""This module lists a Windows process's DLLs, and finds those that a stack passes through."""
 
 import ctypes
 import re
@@ -42,8 +42,9 @@ def loaded_modules(pid: int) -> tuple[Mapping, ...]:
 def frames_at(
     fault: int, callers: Sequence[int], modules: tuple[Mapping, ...]
 ) -> tuple[NativeFrame, ...]:
-    """DLLs carry no symbols, so the interpreter's loop shows only as a run of its frames. The stack
-    ends there: beyond is code that merely called Python."""
+    """Return the frames from the fault down to the interpreter's loop. DLLs carry no symbols, so
+    the interpreter's loop shows only as a run of its frames. The stack ends there: beyond is code
+    that merely called Python."""
     addresses = [each for each in callers if each]
     if fault:
         addresses = addresses[addresses.index(fault) :] if fault in addresses else [fault]

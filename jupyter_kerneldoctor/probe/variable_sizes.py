@@ -1,8 +1,6 @@
-"""Estimates which variables are largest, without running any of the user's code.
-
-Only methods of exact, known types are called. Other objects are followed through the garbage
-collector's view of them, so properties, `__sizeof__` and lazy computations stay untouched.
-"""
+"""This module estimates which variables are largest, without running any of the user's code. Only
+methods of exact, known types are called. Other objects are followed through the garbage collector's
+view of them, so properties, `__sizeof__` and lazy computations stay untouched."""
 
 from __future__ import annotations
 
@@ -40,12 +38,12 @@ _LIBRARY_TYPES: dict[tuple[str, str], Callable[[Any], int]] = {
 
 
 def type_name(value: object) -> str:
-    """Past any metaclass."""
+    """Return the name of a value's type, without running any code of a metaclass."""
     return str(type.__dict__["__name__"].__get__(type(value)))
 
 
 def largest_variables(namespace: dict[str, Any], hidden: dict[str, Any]) -> list[dict[str, Any]]:
-    """Newest first until the time is up, and each object under one name."""
+    """Size the newest variables first until the time is up, each object under one name."""
     deadline = monotonic() + _SECONDS
     sizer = Sizer()
     found: dict[int, dict[str, Any]] = {}
