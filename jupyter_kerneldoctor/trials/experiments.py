@@ -38,7 +38,9 @@ class Plan:
 def plans_for(
     incident: Incident, program: Program, catalogue: Catalogue, earlier: Sequence[Json]
 ) -> list[Plan]:
-    """Cheapest first, but the unsafe last. `earlier` are this environment's earlier incidents."""
+    """Return the cheapest plans first and the unsafe last.
+
+    `earlier` are this environment's earlier incidents."""
     installed = {
         package.name: package
         for site in reversed(incident.runtime.import_path)
@@ -62,8 +64,9 @@ def plans_for(
 
 
 def narrower(plan: Plan, version: str | None, outcome: str) -> list[Plan]:
-    """The newest release may raise only because it is too new for the rest. A fix then lies
-    between it and the one that dies, so that range is halved."""
+    """Return a plan for a version between one that dies and one that raises, if there is one.
+
+    The newest release may raise only because it is too new for the other packages."""
     if not (plan.package and plan.experiment.version == "newer") or plan.halvings == _MOST_HALVINGS:
         return []
     with contextlib.suppress(InvalidVersion):
@@ -92,7 +95,7 @@ def _halfway(low: Version, high: Version) -> str:
 
 
 def imports_in_order(order: str, program: Program) -> list[str]:
-    """Empty if that order is the one that they have."""
+    """Return the program's libraries in that order, or nothing if it would be no change."""
     modules = [module for step in program for module in step.imports]
     modules = [m for m in dict.fromkeys(modules) if m.split(".")[0] not in sys.stdlib_module_names]
     if len({module.split(".")[0] for module in modules}) < 2:
@@ -125,7 +128,7 @@ def _experiments(incident: Incident, catalogue: Catalogue) -> list[Experiment]:
 
 
 def _suspects(incident: Incident, program: Program) -> list[str]:
-    """The library that crashed may only have been handed something broken by another."""
+    """Return the library that crashed, and others that may have handed it something broken."""
     owners = [incident.culprit, *incident.runtime_copies, *incident.native_stack]
     modules = [python_frames.innermost_package(incident.python_stack) or ""]
     modules += [module for step in reversed(program) for module in step.imports]

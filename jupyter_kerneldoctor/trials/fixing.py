@@ -9,7 +9,7 @@ from ..diagnosis.situation import listed
 from ..model import Fix
 from ..serial import Json, to_json
 from .experiments import Plan, imports_in_order, narrower
-from .overlay import Installer, Unavailable, why_not_replaceable
+from .other_versions import Installer, Unavailable, why_not_replaceable
 from .reproducing import Reproduction
 from .slices import Program
 from .trial import Change
@@ -19,7 +19,7 @@ _DEATHS_TO_MEASURE, _MOST_UNCHANGED_RUNS, _MOST_CLEAN_RUNS = 5, 45, 100
 
 
 def clean_runs_needed(deaths: int, runs: int) -> int | None:
-    """Fisher's exact test: if the change did nothing, could all the deaths have come before it?"""
+    """Return how many runs with no death prove a fix, by Fisher's exact test."""
     counts = range(1, _MOST_CLEAN_RUNS + 1)
     chances = ((n, math.comb(runs, deaths) / math.comb(runs + n, deaths)) for n in counts)
     return next((count for count, chance in chances if chance <= CHANCE_OF_LUCK), None)
@@ -55,7 +55,7 @@ class FixFinder:
                 continue
             outcome, detail = self._try(attempt, program)
             pending += narrower(plan, attempt.version, outcome)
-            shutil.rmtree(attempt.change.overlay, ignore_errors=True)
+            shutil.rmtree(attempt.change.packages, ignore_errors=True)
             risk = plan.experiment.risk
             trial = {"change": attempt.name, "outcome": outcome, "detail": detail}
             self._trials.append(trial | {"detail": f"{detail} Risk: {risk}"} if risk else trial)
@@ -65,7 +65,7 @@ class FixFinder:
                     f"{attempt.advice} This was tried: {_lower(detail)}", attempt.command, risk
                 )
                 return self._result("A fix was found.", fix=fix)
-            is_the_codes = not reproduction.bench.confinement.explain(detail)
+            is_the_codes = not reproduction.launcher.confinement.explain(detail)
             if plan.experiment.reveals and detail.startswith("It raised") and is_the_codes:
                 finding = f"With {attempt.name}, the crash becomes an exception in your code."
                 return self._result(f"{finding} That is the thing to fix.")
@@ -98,7 +98,7 @@ class FixFinder:
             if (pins := self._installer.resolve(plan.requirement)) in self._tried_pins:
                 return None
             self._tried_pins.add(pins)
-            overlay = self._installer.lay_over(pins)
+            packages = self._installer.download(pins)
         except Unavailable as reason:
             if not plan.between:
                 self._skip(plan, str(reason))
@@ -107,7 +107,7 @@ class FixFinder:
         advice = f"Install {name}, and restart the kernel."
         version = dict(pin.split("==") for pin in pins).get(plan.package.name)
         return _Attempt(
-            name, Change(overlay=overlay), advice, self._installer.command(pins), version
+            name, Change(packages=packages), advice, self._installer.command(pins), version
         )
 
     def _try(self, attempt: _Attempt, program: Program) -> tuple[str, str]:
@@ -127,9 +127,9 @@ class FixFinder:
         return "fixed", f"It died in none of {needed} runs with this, and in {before} without."
 
     def _failure(self, attempt: _Attempt, program: Program) -> tuple[str, str] | None:
-        bench = self._reproduction.bench
-        self._reproduction.user.tell(progress=f"Run {bench.runs + 1}: with {attempt.name}")
-        run = bench.run(program, attempt.change)
+        launcher = self._reproduction.launcher
+        self._reproduction.user.tell(progress=f"Run {launcher.runs + 1}: with {attempt.name}")
+        run = launcher.run(program, attempt.change)
         if run.ending in ("same", "other"):
             return (
                 "same",
@@ -141,7 +141,7 @@ class FixFinder:
             each.traceback for each in run.errors if each.number not in self._usual_errors
         ]:
             first, _, rest = errors[0].partition("\n")
-            why = bench.confinement.explain(errors[0])
+            why = launcher.confinement.explain(errors[0])
             return "error", f"It raised {first}{why and '. '}{why}\n{rest}"
         return ("error", run.words) if run.ending == "overrun" else None
 

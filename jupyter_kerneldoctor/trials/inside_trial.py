@@ -14,10 +14,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from jupyter_client.kernelspec import KernelSpec, KernelSpecManager, NoSuchKernel
+from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
 from ..config import KernelDoctor
+from ..containment import contained
 from ..diagnosis.parsing.terminal_text import printable
 from ..incidents.report.script import IDLE_WAIT_SECONDS, INTERRUPT_AFTER_SECONDS
 from ..incidents.store.incidents import IncidentStore
@@ -25,8 +26,8 @@ from ..model import Incident
 from ..monitor.core import Core
 from ..serial import Json, from_json, to_json
 from ..system.child_process import Child
-from ..system.installs.runtime import describe_launch
 from ..watch.provisioner import CORE_ATTRIBUTE
+from .kernelspec import kernelspec_of
 from .limits import START_SECONDS, VERDICT_SECONDS, LimitChecker, Overrun
 from .same_death import is_same_death
 from .trial import Raised, Run, Statement, TrialRequest
@@ -87,11 +88,11 @@ class KernelTrial:
         return Run("survived", errors=tuple(self._errors), reached=self._reached())
 
     def _start(self) -> None:
-        """None of the user's code has run yet, so whatever goes wrong here is ours."""
+        """Start the kernel. None of the user's code runs yet, so any failure here is ours."""
         request, manager = self._request, self._manager
         variables = dict(request.variables)
-        if overlay := request.change.overlay:
-            paths = [overlay, variables.get("PYTHONPATH")]
+        if packages := request.change.packages:
+            paths = [packages, variables.get("PYTHONPATH")]
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         assert manager.kernel_spec is not None
         is_ipykernel = any("ipykernel" in word for word in manager.kernel_spec.argv)
@@ -111,8 +112,8 @@ class KernelTrial:
 
     def _run_cells(self) -> None:
         change = self._request.change
-        if change.overlay:  # A kernelspec or a wrapper may have set its own PYTHONPATH.
-            first = f"__import__('sys').path.insert(0, {change.overlay!a})"
+        if change.packages:  # A kernelspec or a wrapper may have set its own PYTHONPATH.
+            first = f"__import__('sys').path.insert(0, {change.packages!a})"
             self._execute([Statement(-1, -1, first)])
         if change.first_cell:
             self._execute([Statement(-1, -1, change.first_cell)])
@@ -127,7 +128,7 @@ class KernelTrial:
             self._check()
 
     def _execute(self, statements: list[Statement]) -> list[Statement]:
-        """Run them as one cell, and return those that are still to run after an exception.
+        """Run statements as one cell, and return those that are still to run after an exception.
 
         The dead kernel got past each but the fatal ones, so an exception there is the trial's
         own, such as a refused connection. It must not cost the rest of the cell."""
@@ -191,18 +192,9 @@ def run_script(request: TrialRequest) -> Run:
 
 
 def _kernel_spec(request: TrialRequest) -> KernelSpec:
-    """Return the kernel's own, if that still exists. A bare `python` there is the server's."""
-    incident = request.incident
-    spec = KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"])
-    with contextlib.suppress(NoSuchKernel, OSError, ValueError):
-        spec = KernelSpecManager().get_kernel_spec(incident.kernel.name or "?")
-    program = spec.argv[0]
-    if program == "python" or describe_launch([program], os.environ, None, None).interpreter:
-        spec.argv = [incident.runtime.interpreter or "", *spec.argv[1:]]
+    spec = kernelspec_of(request.incident)
     if request.are_variables_complete:
         spec.env = {}
-    spec.language = "python"
-    spec.metadata = {"kernel_provisioner": {"provisioner_name": "kerneldoctor"}}
     return spec
 
 
@@ -231,7 +223,9 @@ def main() -> None:
     # The probe's socket needs a short path, and can be nowhere but in the scratch folder.
     short_path = f"/proc/{os.getpid()}/cwd"
     tempfile.tempdir = short_path if os.path.exists(short_path) else request.scratch
-    run = KernelTrial(request).run() if request.script is None else run_script(request)
+    run = Run("failed", "The program that watches it failed.")
+    with contained("running a trial"):
+        run = KernelTrial(request).run() if request.script is None else run_script(request)
     with open(answer, "w") as file:
         json.dump(to_json(run), file)
     sys.stderr.flush()

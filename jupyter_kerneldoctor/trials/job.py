@@ -43,7 +43,7 @@ class Job:
         self._send(request | {"folder": self._folder})
 
     def news(self) -> Iterator[Json]:
-        """Each has one of question, progress, trial, result, refusal and cancelled."""
+        """Yield the runner's messages: question, progress, trial, result, refusal or cancelled."""
         assert self._process.stdout is not None
         for line in self._process.stdout:
             yield json.loads(line)

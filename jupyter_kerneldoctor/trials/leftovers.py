@@ -11,7 +11,7 @@ _ROUNDS, _ENDING_SECONDS = 20, 0.25
 
 
 def marked_processes(folder: str) -> list[psutil.Process]:
-    """Found by their environment, since a child can leave its group and its parent."""
+    """Find the trials' processes by their environment, since a child can leave its parent."""
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
@@ -36,7 +36,7 @@ def clean_up(folder: str) -> None:
 
 
 def remove_folder(folder: str | os.PathLike[str]) -> None:
-    """An overlay, or the user's code, may have left folders that their owner cannot enter."""
+    """Delete a folder, even if it holds folders that their owner may not enter."""
     for parent, names, _ in os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):
             if not os.path.islink(path):

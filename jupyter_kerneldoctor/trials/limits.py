@@ -76,7 +76,7 @@ class LimitChecker:
 
 
 def limit_this_process() -> None:
-    """Every trial inherits these."""
+    """Set the limits that every trial inherits from the runner."""
     with contextlib.suppress(OSError):  # Should we be too slow, Linux ends a trial first.
         Path("/proc/self/oom_score_adj").write_text("1000")
     if sys.platform != "win32":

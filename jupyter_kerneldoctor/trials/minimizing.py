@@ -47,7 +47,7 @@ def minimize(reproduction: Reproduction) -> Json:
         names = (f"#   {one_line(path)}\n" for path in changed)
         script = "".join([_CHANGES_FILES, *names, script])
     reproducer = to_json(Reproducer(script, note, deaths, runs))
-    return {**reproducer, "trials": reproduction.bench.runs}
+    return {**reproducer, "trials": reproduction.launcher.runs}
 
 
 def _shortest(reproduction: Reproduction, program: Program, may_change: set[str] | None) -> Program:
@@ -76,14 +76,14 @@ class _Shrinker:
         self._remove(self._program[:-1], split=True)
         self._remove(self._program[-1:], split=False)
         # Without a line that stood inside a block, the rest could act on other files.
-        if self._reproduction.bench.confinement.is_confining:
+        if self._reproduction.launcher.confinement.is_confining:
             for position in range(len(self._program)):
                 while any(map(self._take, self._with_less_inside(position))):
                     pass
         return self._program
 
     def drop_repeats(self) -> Program:
-        """A cell that was run until it crashed. Its repeats hide how much is luck."""
+        """Keep once a cell that was run until it crashed. Its repeats hide how much is luck."""
         fatal = {step.source for step in self._program if step.is_fatal}
         repeats = [step for step in self._program if step.source in fatal and not step.is_fatal]
         self._remove(repeats, split=False)
@@ -100,7 +100,7 @@ class _Shrinker:
 
     def _take(self, program: Program) -> bool:
         reproduction = self._reproduction
-        if reproduction.bench.runs >= MOST_RUNS or not any(step.is_fatal for step in program):
+        if reproduction.launcher.runs >= MOST_RUNS or not any(step.is_fatal for step in program):
             return False
         if not reproduction.has_died(program, self._tries):
             return False
@@ -120,7 +120,7 @@ class _Shrinker:
 
 
 def _shorter(source: str) -> Iterator[str]:
-    """Yield it less one inner statement that has its lines to itself.
+    """Yield the source less one inner statement that has its lines to itself.
 
     A `while` might then never end. A guard stays, since the kernel may never have run what it
     guards."""
@@ -154,14 +154,14 @@ def _measure(reproduction: Reproduction, program: Program) -> tuple[int, int]:
 
 def _script(reproduction: Reproduction, program: Program, tries: int) -> tuple[str, bool]:
     """Return the script, and whether it needs a kernel."""
-    incident, bench = reproduction.incident, reproduction.bench
+    incident, launcher = reproduction.incident, reproduction.launcher
     code = printable("\n".join(step.source for step in program)) + "\n"
     script = f"{_SHELL}\n{code}" if "get_ipython()" in code else code
     if incident.diagnosis.category == "out-of-memory":
         return script, False
     for _ in range(tries if incident.kind == "death" else 0):
-        reproduction.user.tell(progress=f"Run {bench.runs + 1}: with no kernel")
-        ending, wanted = bench.run_script(script), incident.exit
+        reproduction.user.tell(progress=f"Run {launcher.runs + 1}: with no kernel")
+        ending, wanted = launcher.run_script(script), incident.exit
         if ending.signal == wanted.signal and (ending.signal or ending.code == wanted.code):
             return script, False
     return code, True

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ..model import Incident
 from ..serial import Json
-from .bench import Bench
+from .launcher import TrialLauncher
 from .refusal import Cancelled
 from .slices import Program, slices
 from .steps import ONLY_IMPORTS, Step
@@ -34,11 +34,11 @@ class Reproduction:
         self,
         incident: Incident,
         steps: Sequence[Step],
-        bench: Bench,
+        launcher: TrialLauncher,
         user: User,
         only_imports: bool,
     ) -> None:
-        self.incident, self.bench, self.user = incident, bench, user
+        self.incident, self.launcher, self.user = incident, launcher, user
         self._steps, self._only_imports = steps, only_imports
         self.slices = slices(steps)
         self.deaths = collections.Counter[Program]()
@@ -47,7 +47,7 @@ class Reproduction:
         self._last_run = Run("survived")
 
     def find(self, notes: Sequence[str]) -> Program | None:
-        """`notes` are for the question: what will be done beyond running the statements."""
+        """Ask the user, and return the smallest slice that dies. `notes` go in the question."""
         self._ask(notes)
         # The whole history, in order, stops where the kernel did. A part of it might run on.
         if not self._steps[-1].is_known_to_have_run and self.dies(self.slices[-1], 1):
@@ -59,8 +59,8 @@ class Reproduction:
 
     def dies(self, program: Program, tries: int) -> bool:
         for _ in range(tries):
-            self.user.tell(progress=f"Run {self.bench.runs + 1}: {counted(len(program))}")
-            run = self._last_run = self.bench.run(program)
+            self.user.tell(progress=f"Run {self.launcher.runs + 1}: {counted(len(program))}")
+            run = self._last_run = self.launcher.run(program)
             self.runs[program] += 1
             self.deaths[program] += run.ending == "same"
             if run.ending == "same":
@@ -71,21 +71,21 @@ class Reproduction:
         return False
 
     def why_not(self) -> str:
-        run, words = self._last_run, [f"It did not die the same way in {self.bench.runs} runs."]
+        run, words = self._last_run, [f"It did not die the same way in {self.launcher.runs} runs."]
         expected = {step.number for step in self._steps if step.has_raised}
         if errors := [each.traceback for each in run.errors if each.number not in expected]:
-            explain = self.bench.confinement.explain
+            explain = self.launcher.confinement.explain
             error = next(filter(explain, errors), errors[0])
             words += [f"The code raised {error.splitlines()[0]}.", explain(error)]
         elif run.words:
             words.append(f"The last time: {run.words}")
         else:
             words.append("The crash may depend on data, packages or a load that have changed.")
-            words.append(self.bench.confinement.explain(""))
+            words.append(self.launcher.confinement.explain(""))
         return " ".join(filter(None, [*words, *self._gaps()]))
 
     def has_died(self, program: Program, runs: int) -> bool:
-        """Run it until it has died once, or has had that many runs in all."""
+        """Run a program until it has died once, or has had that many runs in all."""
         return bool(self.deaths[program]) or self.dies(program, runs - self.runs[program])
 
     def files_changed_by(self, program: Program) -> set[str]:
@@ -102,19 +102,23 @@ class Reproduction:
         return reached
 
     def _ask(self, notes: Sequence[str]) -> None:
-        bench, cells = self.bench, self.incident.history.cells
+        launcher, cells = self.launcher, self.incident.history.cells
         code = [
             {"execution_count": cells[step.cell].execution_count, "source": step.source}
             for step in self.slices[-1]
         ]
-        is_safe = bench.confinement.is_confining or self._only_imports
-        notes = [*bench.confinement.describe(), *notes, f"A run is stopped at {bench.limits}."]
+        is_safe = launcher.confinement.is_confining or self._only_imports
+        notes = [
+            *launcher.confinement.describe(),
+            *notes,
+            f"A run is stopped at {launcher.limits}.",
+        ]
         question = {"text": _QUESTION if is_safe else _UNPROTECTED_QUESTION, "code": code}
         if not self.user.agrees(question | {"notes": [*notes, *self._gaps()]}):
             raise Cancelled
 
     def _gaps(self) -> list[str]:
-        history, gaps = self.incident.history, [self.bench.variables.difference]
+        history, gaps = self.incident.history, [self.launcher.variables.difference]
         if history.dropped:
             gaps.append(f"The history was cut: it lacks the first {history.dropped} cells.")
         if any(cell.cut for cell in history.cells):

@@ -8,20 +8,22 @@ import sys
 import threading
 from pathlib import Path
 
+from ..containment import report_failure
 from ..diagnosis.operator_files import load_catalogue
 from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
 from ..serial import Json, from_json
-from .bench import Bench, check_runtime
 from .confinement.choosing import best_confinement
 from .confinement.kinds import Confinement
 from .experiments import plans_for
 from .fixing import FixFinder
 from .job import Options
+from .kernelspec import kernelspec_of
+from .launcher import TrialLauncher
 from .leftovers import MARK_VARIABLE, clean_up
 from .limits import limit_this_process, limits_for
 from .minimizing import minimize
-from .overlay import Installer
+from .other_versions import Installer
 from .refusal import Cancelled, NoTrials
 from .reproducing import Reproduction
 from .steps import steps_of
@@ -74,8 +76,7 @@ def _work(parent: Parent, folder: Path) -> Json:
     incident = from_json(Incident, request["incident"])
     options = from_json(Options, request["options"])
     steps = steps_of(incident)
-    check_runtime(incident)
-    variables = variables_for(incident.runtime, options.variables)
+    variables = variables_for(incident.runtime, options.variables, kernelspec_of(incident).env)
     cwd, confinement = incident.runtime.cwd or "", None
     if not options.unprotected:
         places = [incident.runtime.prefix, *map(variables.values.get, ("HOME", "TMPDIR"))]
@@ -84,8 +85,8 @@ def _work(parent: Parent, folder: Path) -> Json:
         steps = steps_of(incident, only_imports)
     limits = limits_for(incident, folder, options.seconds, options.memory)
     confinement = confinement or Confinement(cwd)
-    bench = Bench(incident, folder, confinement, variables, limits, parent.cancelled)
-    reproduction = Reproduction(incident, steps, bench, parent, only_imports)
+    launcher = TrialLauncher(incident, folder, confinement, variables, limits, parent.cancelled)
+    reproduction = Reproduction(incident, steps, launcher, parent, only_imports)
     if request["goal"] == "minimize":
         return minimize(reproduction)
     catalogue = load_catalogue(lambda message: None)
@@ -115,6 +116,9 @@ def main() -> None:
         news = {"refusal": {"message": str(reason)}}
     except Cancelled:
         news = {"cancelled": {}}
+    except Exception:
+        report_failure("running trials")
+        news = {"refusal": {"message": "The trials failed through a fault of kerneldoctor's."}}
     finally:
         clean_up(folder)
     parent.tell(**news)

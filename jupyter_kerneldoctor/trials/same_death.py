@@ -4,11 +4,11 @@ from ..model import Incident
 
 
 def is_same_death(death: Incident, original: Incident) -> bool:
-    """A fingerprint that has no native function holds the cell's text, which is being cut."""
     if death.fingerprint == original.fingerprint:
         return True
     if original.culprit and original.culprit.function:
         return False
+    # A fingerprint with no native function holds the cell's text, which the trial has changed.
     return _outline(death) == _outline(original) and (
         not (line := _fatal_line(original)) or _fatal_line(death) in line
     )

@@ -26,7 +26,7 @@ _Parsed = tuple[str, range, ast.stmt | None]  # its source, its lines in the cel
 
 @dataclass(frozen=True)
 class Step:
-    """Other steps are named by `number`."""
+    """A step is one top-level statement. It refers to other steps by their `number`."""
 
     number: int
     cell: int  # its place in the history
@@ -78,7 +78,7 @@ def steps_of(incident: Incident, only_imports: bool = False) -> list[Step]:
 
 
 def _until_exception(statements: list[_Parsed], line: int | None) -> list[_Parsed]:
-    """Keep those that surely began: on the line that raised, or with no line, only the first."""
+    """Return the statements that surely began before an exception at that line."""
     return statements[: 1 + sum(lines.stop <= (line or 0) for _, lines, _ in statements)]
 
 
@@ -94,7 +94,7 @@ def _candidates(statements: list[_Parsed], line: int | None, incident: Incident)
 
 
 def _installs(source: str, node: ast.stmt | None) -> bool:
-    """Only a command counts, not a message that says what to install."""
+    """Say whether the statement runs an installer, and does not merely mention one."""
     for call in ast.walk(node) if node else ():
         if isinstance(call, ast.Call) and (magic_of(call) or _RUNS.search(ast.unparse(call.func))):
             texts = (each.value for each in ast.walk(call) if isinstance(each, ast.Constant))
@@ -113,7 +113,7 @@ def _check(incident: Incident) -> None:
 
 
 def _fatal_lines(incident: Incident) -> dict[int, int | None]:
-    """By place in the history. After a crash between cells, the last one is the best guess."""
+    """Return the fatal line by the cell's place. Between cells, the last cell is the best guess."""
     cell, last = incident.cell, len(incident.history.cells) - 1
     if cell and not incident.origin:
         file = f"<cell {cell.execution_count}>"
@@ -142,7 +142,7 @@ def _statements(ran: RanCell) -> Iterator[_Parsed]:
 
 
 def _segment(lines: list[str], node: ast.stmt) -> str:
-    """As `ast.get_source_segment`, which splits the whole cell again for each statement."""
+    """Return the node's text. `ast.get_source_segment` would split the cell for each node."""
     own = [line.encode(errors="replace") for line in lines[node.lineno - 1 : node.end_lineno]]
     own[-1] = own[-1][: node.end_col_offset]
     return b"\n".join(own)[node.col_offset :].decode()
@@ -198,7 +198,7 @@ class _Reader:
         return Names(words_in(source), words_in(source)), Names()
 
     def _follow_calls(self, names: Names, later: Names) -> None:
-        """Whatever mentions a function may call it; and so may the value that it makes."""
+        """Add what the functions that a statement mentions do, since it may call them."""
         pending = list(names.uses)
         for name in pending:
             if called := self._when_called.get(name):

@@ -13,7 +13,7 @@ class Change:
     """What one experiment does differently."""
 
     first_cell: str = ""
-    overlay: str = ""
+    packages: str = ""  # a folder of other versions, which goes first on the import path
 
 
 @dataclass(frozen=True)

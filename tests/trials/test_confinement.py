@@ -177,6 +177,20 @@ def test_the_network_is_off_until_it_is_asked_for(server, way):
         assert cell in result.stdout and "really sent" in result.stderr
 
 
+@pytest.mark.heavy
+def test_a_pools_dead_worker_is_tried_again(server):
+    kernel = server.kernel()
+    kernel.run("import ctypes, multiprocessing\nunused = 1")
+    kernel.submit("pool = multiprocessing.Pool(1)\npool.apply(ctypes.string_at, [0])\nunused += 1")
+    incident = server.wait_for_incident(kernel_id=kernel.id, kind="worker")
+    script = minimize(server.home, "namespaces", incident["id"]).stdout
+    assert (
+        script.endswith("Pool(1)\npool.apply(ctypes.string_at, [0])\n") and "unused" not in script
+    )
+    said = minimize(server.home, "landlock", incident["id"]).stderr.splitlines()[-1]
+    assert "PermissionError" in said and "multiprocessing's locks" in said
+
+
 def test_a_refused_connection_does_not_cost_the_rest_of_its_cell(server):
     with Listener(socket.AF_INET, ("127.0.0.1", 0)) as api:
         hidden = f"socket.create_connection({api.address})\nglobals()['at'] = 0"

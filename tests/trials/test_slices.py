@@ -18,7 +18,7 @@ from jupyter_kerneldoctor.model import (
 )
 from jupyter_kerneldoctor.trials.experiments import plans_for
 from jupyter_kerneldoctor.trials.fixing import clean_runs_needed
-from jupyter_kerneldoctor.trials.overlay import why_not_replaceable
+from jupyter_kerneldoctor.trials.other_versions import why_not_replaceable
 from jupyter_kerneldoctor.trials.refusal import NoTrials
 from jupyter_kerneldoctor.trials.slices import slices, without
 from jupyter_kerneldoctor.trials.steps import steps_of

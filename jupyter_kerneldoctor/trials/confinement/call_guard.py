@@ -6,6 +6,7 @@ A trial may signal, connect to and change the attributes of what is its own, and
 import contextlib
 import ctypes
 import errno
+import glob
 import ipaddress
 import os
 import re
@@ -158,9 +159,9 @@ def _socket_table(name: str) -> list[list[bytes]]:
 def _own_socket_inodes() -> set[bytes]:
     inodes = set()
     for process in _own_processes():
-        for link in Path(f"/proc/{process.pid}").glob("fd/*"):
+        for link in glob.glob(b"/proc/%d/fd/*" % process.pid):
             with contextlib.suppress(OSError):
-                inodes.update(re.findall(rb"^socket:\[(\d+)\]", os.readlink(bytes(link))))
+                inodes.update(re.findall(rb"^socket:\[(\d+)\]", os.readlink(link)))
     return inodes
 
 

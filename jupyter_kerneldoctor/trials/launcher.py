@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -31,7 +30,7 @@ _MOST_CHANGED_FILES = 10_000
 _NO_CHANGE = Change()
 
 
-class Bench:
+class TrialLauncher:
     def __init__(
         self,
         incident: Incident,
@@ -48,20 +47,20 @@ class Bench:
         self._request = TrialRequest(incident, limits, "", "", values, variables.are_the_kernels)
 
     def run(self, program: Program, change: Change = _NO_CHANGE) -> Run:
-        """It ends as `failed` only if the change itself keeps the kernel from starting."""
+        """Run one trial. It ends as `failed` only if the change keeps the kernel from starting."""
         statements = (
             Statement(step.number, step.cell, step.source, step.is_fatal, step.is_endless)
             for step in program
         )
         run = self._run(replace(self._request, statements=tuple(statements), change=change))
-        if run.ending == "failed" and not change.overlay:
+        if run.ending == "failed" and not change.packages:
             raise NoTrials(f"A trial could not be run, in {_ATTEMPTS} attempts. {run.words}")
         if run.ending == "failed":
             self.run(())  # This raises if the kernel does not start without the change either.
         return run
 
     def run_script(self, script: str) -> Exit:
-        """Run it with no kernel. The answer is empty if it did not end by itself."""
+        """Run a script with no kernel. The status is empty if it did not end by itself."""
         return self._run(replace(self._request, script=script)).exit
 
     def _run(self, request: TrialRequest) -> Run:
@@ -108,7 +107,7 @@ class Bench:
         return replace(run, changed_files=tuple(changed))
 
     def _follow(self, process: "subprocess.Popen[bytes]", request: bytes) -> Run | None:
-        """Wait for its end, unless it has to be stopped. It keeps its other limits itself."""
+        """Wait for the trial to end. Return a `Run` only if it has to be stopped from outside."""
         assert process.stdin is not None
         with contextlib.suppress(OSError), process.stdin as pipe:  # Its log will say why.
             pipe.write(request)
@@ -124,11 +123,3 @@ class Bench:
             if time.monotonic() > deadline:
                 return Run("failed", "Its watcher stopped answering.")
         raise Cancelled
-
-
-def check_runtime(incident: Incident) -> None:
-    runtime = incident.runtime
-    if not (runtime.cwd and os.path.isdir(runtime.cwd)):
-        raise NoTrials(f"The kernel's folder is not there: {runtime.cwd}")
-    if not (runtime.interpreter and os.path.exists(runtime.interpreter)):
-        raise NoTrials(f"The kernel's Python is not there: {runtime.interpreter or 'not known'}")

@@ -40,14 +40,14 @@ def why_not_replaceable(package: Package, runtime: Runtime) -> str | None:
 
 
 class Installer:
-    """The environment's own pip, or uv, with the user's configuration. It takes only wheels."""
+    """Fetches wheels with the environment's own pip, or uv, and the user's configuration."""
 
     def __init__(self, runtime: Runtime, folder: Path, cancelled: threading.Event) -> None:
         self._runtime, self._folder, self._cancelled = runtime, folder, cancelled
         self._python = runtime.interpreter or ""
 
     def resolve(self, requirement: str) -> tuple[str, ...]:
-        """All that installing it would add or replace, each at one version."""
+        """Return each package, with its version, that installing this would add or replace."""
         if self._runtime.needs_uv:
             output = self._run(["--dry-run", requirement], _RESOLVING_SECONDS)
             pairs = re.findall(r"^ \+ (\S+)==(\S+)", output, re.MULTILINE)
@@ -61,11 +61,11 @@ class Installer:
             raise Unavailable("No other version fits.")
         return pins
 
-    def lay_over(self, pins: Sequence[str]) -> str:
-        overlay = tempfile.mkdtemp(prefix="overlay-", dir=self._folder)
+    def download(self, pins: Sequence[str]) -> str:
+        packages = tempfile.mkdtemp(prefix="packages-", dir=self._folder)
         compiled = ["--compile-bytecode"] * self._runtime.needs_uv
-        self._run(["--target", overlay, "--no-deps", *compiled, *pins], _INSTALLING_SECONDS)
-        return overlay
+        self._run(["--target", packages, "--no-deps", *compiled, *pins], _INSTALLING_SECONDS)
+        return packages
 
     def command(self, pins: Sequence[str]) -> str:
         words = [self._python, "-m", "pip", "install"]
