@@ -17,10 +17,14 @@ _PAGE_HEAD = """# Known causes
 
 <!-- Generated: jupyter kerneldoctor causes --markdown > docs/causes.md -->
 
-Kernel Doctor knows these {count} causes. A diagnosis carries the id as `cause`, and ids are stable.
-`jupyter kerneldoctor causes ID` prints the explanation and the fixes for one.
-A cause marked "also survived" is reported too when it only makes a cell raise.
-[Adding causes](adding-causes.md) says how one is chosen, and how to add your own."""
+Is your error here? Search this page for its message. Kernel Doctor knows these {count} causes,
+and `jupyter kerneldoctor causes ID` prints the explanation and the fixes for any of them.
+
+A diagnosis gives the id in its `cause` field, and the ids stay the same between releases.
+A cause that is marked "also survived" is also reported when it only makes a cell raise an
+exception. An example that begins with `finding:`, `exit:` or `phase:` is not a message, but
+something that Kernel Doctor observed.
+[Adding causes](adding-causes.md) says how a cause is chosen, and how to add your own."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

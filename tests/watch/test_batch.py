@@ -72,7 +72,7 @@ def test_settings_come_from_the_config_file(home):
 
 
 def documented_config():
-    page = (Path(__file__).parents[2] / "docs" / "front-ends.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "getting-started.md").read_text()
     return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
 
 

@@ -1,1 +1,1 @@
-"""Keeps a copy of a dead kernel, and brings its variables back. docs/rescue.md is the manual."""
+"""Keeps a copy of a dead kernel, and brings its variables back."""
