@@ -1,1 +1,1 @@
-"""Keeps a copy of a dead kernel, and brings its variables back."""
+"""This package keeps a copy of a dead kernel, and restores its variables from that copy."""
