@@ -1,6 +1,5 @@
 """Adds operators' causes and remedies, from `kerneldoctor/causes` on Jupyter's config path."""
 
-import codecs
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from .catalogue import Catalogue, Cause, Remedy
 from .checks import check_cause, check_remedy
 from .data import CauseError, parse_toml
 from .loading import builtin_catalogue, parse_cause, parse_remedy
+from .logs.errors import LogError
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_FILES = 100  # in each folder
@@ -71,23 +71,20 @@ def _files(warn: Callable[[str], None]) -> Iterator[Path]:
 
 
 def _tables(path: Path) -> dict[str, list[_Fields]]:
+    from .logs.decoding import read_text  # Most servers have no such file, and start without it.
+
     try:
         # Opening a FIFO would hang the server's start.
         if not path.is_file():
             raise CauseError("is not a regular file")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise CauseError(f"is larger than {MAX_FILE_BYTES // 1024} KB")
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            text = "".join(read_text(file))
     except OSError as error:
         raise CauseError(f"cannot be read: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise CauseError(f"is larger than {MAX_FILE_BYTES // 1024} KB")
-    # Notepad and PowerShell write these marks.
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise CauseError(f"is not UTF-8 at line {line}: save it as UTF-8") from None
+    except LogError:
+        raise CauseError("is not a text file") from None
     document = parse_toml(text.replace("\r\n", "\n").replace("\r", "\n"))
     tables = {kind: document.pop(kind, []) for kind in ("cause", "remedy")}
     are_tables = all(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ..model import Evidence, Fix, Runtime
 from .catalogue import Advice
 from .data import shared_fixes
-from .facts import OF_A_KERNEL, runs_python
+from .facts import runs_python
 from .shell import quote, runnable
 
 MAX_SUMMARY = 140  # where JupyterLab cuts a toast
@@ -57,20 +57,6 @@ def fill(
         return _PART.sub(replace, template)
     except _Unknown:
         return None
-
-
-def words_in_common(template: str, text: str) -> int:
-    """The length of the template's fixed words, if `text` can have been made from it; else 0."""
-    for name, words in OF_A_KERNEL.items():
-        template = template.replace(f"{{{name}}}", words)
-    pieces = _PART.sub("\0", template).split("\0")
-    position = 0
-    for piece in pieces:
-        if (position := text.find(piece, position)) < 0:
-            return 0
-        position += len(piece)
-    fits = text.startswith(pieces[0]) and text.endswith(pieces[-1])
-    return sum(map(len, pieces)) if fits else 0
 
 
 def summary(templates: Sequence[str], values: Mapping[str, str]) -> str:

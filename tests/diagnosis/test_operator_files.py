@@ -31,13 +31,14 @@ def load():
     return catalogue, [cause.id for cause in catalogue.causes if cause.origin], warnings
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_the_documented_file_works_however_it_was_saved(folder, encoding, newline):
-    (folder / "site.toml").write_bytes(GOOD.replace("\n", newline).encode(encoding))
+    text = GOOD.replace("The solver", "The café's solver").replace("\n", newline)
+    (folder / "site.toml").write_bytes(text.encode(encoding))
     catalogue, _, warnings = load()
     found = diagnose(Evidence(log="SOLVER: all 8 seats are taken"), catalogue)
-    assert found.summary == "The solver ended the kernel: all 8 licences are in use."
+    assert found.summary == "The café's solver ended the kernel: all 8 licences are in use."
     assert warnings == []
 
 
@@ -74,13 +75,13 @@ def test_a_bad_cause_is_named_and_its_neighbour_still_loads(folder, old, new, co
     ("data", "complaint"),
     [
         (b"[[cause]\n", "line 1"),
-        (b"\n# caf\xe9\n", "not UTF-8 at line 2"),
+        (bytes(range(256)), "not a text file"),
         (b"", "no [[cause]]"),
         (b"[cause]\nid = 'x'", "no [[cause]]"),
         (b"a = " + b"[" * 9000, "not valid TOML"),
         (b"#" * (MAX_FILE_BYTES + 1), "larger than 256 KB"),
     ],
-    ids=["syntax", "latin-1", "empty", "one-table", "deep", "large"],
+    ids=["syntax", "binary", "empty", "one-table", "deep", "large"],
 )
 def test_a_bad_file_is_named_and_breaks_nothing(folder, data, complaint):
     (folder / "a.toml").write_bytes(data)

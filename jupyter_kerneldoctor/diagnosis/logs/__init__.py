@@ -1,5 +1,5 @@
-"""Saved and pasted logs into diagnoses.
+"""Diagnoses saved and pasted logs.
 
-Bytes pass through `decoding` and `sifting`, become lines in `reading`, are divided among kernel
-lives in `lives`, and are diagnosed in `explaining`.
+Bytes pass through `decoding`, `blocks` and `sifting`, become lines in `reading`, are divided among
+kernel lives in `lives`, and are diagnosed in `explaining`.
 """

@@ -10,8 +10,9 @@ from ...model import Diagnosis, Evidence, Exit, Finding
 from ..catalogue import Catalogue
 from ..engine import diagnose
 from ..parsing.exit_status import on_system
+from .blocks import BLOCK, blocks_of
 from .context import home_of, python_stack_of, runtime_of, system_of, typed_code
-from .decoding import stream_blocks, text_blocks
+from .decoding import read_text
 from .errors import EmptyLogError
 from .lives import Life, split_lives
 from .own_verdicts import LANDMARK, is_own_line, own_verdicts
@@ -50,23 +51,25 @@ def explain_text(
     text: str, exit: Exit, catalogue: Catalogue, on_our_server: bool = False
 ) -> Explanation:
     """`exit` belongs to the latest death. With one, the text may be empty."""
-    return _explain(text_blocks(text), exit, catalogue, exit != Exit(), on_our_server)
+    text = text.removeprefix("\ufeff")
+    pieces = (text[at : at + BLOCK] for at in range(0, len(text), BLOCK))
+    return _explain(pieces, exit, catalogue, exit != Exit(), on_our_server)
 
 
 def explain_stream(stream: IO[bytes], exit: Exit, catalogue: Catalogue) -> Explanation:
-    return _explain(stream_blocks(stream), exit, catalogue, may_be_empty=False, on_our_server=False)
+    return _explain(read_text(stream), exit, catalogue, may_be_empty=False, on_our_server=False)
 
 
 def _explain(
-    blocks: Iterable[bytes],
+    pieces: Iterable[str],
     exit: Exit,
     catalogue: Catalogue,
     may_be_empty: bool,
     on_our_server: bool,
 ) -> Explanation:
     keywords = (*catalogue.keywords(), LANDMARK)
-    data = sift(blocks, keywords, ends=_READ_WHOLE, middle=_READ_WHOLE)
-    if not may_be_empty and not data.replace(b"\xef\xbb\xbf", b"").strip():
+    data = sift(blocks_of(pieces), keywords, ends=_READ_WHOLE, middle=_READ_WHOLE)
+    if not may_be_empty and not data.strip():
         raise EmptyLogError
     lives = split_lives(read_lines(data))
     if ours := list(islice(own_verdicts(lives, catalogue), MAX_DEATHS)):

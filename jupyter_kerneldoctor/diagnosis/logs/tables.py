@@ -15,7 +15,6 @@ _ROW = re.compile(
     rf' {{0,8}}\|? {{0,8}}"?(?P<time>{_TIME})"? {{0,32}}(?P<separator>[\t|,; ]) {{0,32}}'
     rf'"?(?:{_LEVEL})"? {{0,32}}(?:(?P=separator)|$)(?P<message>.*)'
 )
-_LEVEL_ALONE = re.compile(rf"\s*(?:{_LEVEL})\s*")
 _RULE = re.compile(r"[ |:-]*")
 _MESSAGE_COLUMNS = {"message", "@message", "msg", "textpayload", "log", "line", "content", "text"}
 _TIME_COLUMNS = {"timestamp", "@timestamp", "time", "date", "datetime", "ts"}
@@ -42,9 +41,6 @@ def read_rows(lines: Sequence[str]) -> Iterator[Entry | str]:
             header = found
         elif "|" in line and "--" in line and _RULE.fullmatch(line):
             continue
-        elif _is_stacked_row(lines[at - 1 : at + 2]):
-            yield Entry(lines[at + 1], parse_stamp(line.strip()), True)
-            at += 2
         else:
             row = _ROW.match(line) if not header or header[1:] == (3, 2, 0) else None
             separator = row["separator"] if row else header.separator if header else ""
@@ -65,15 +61,6 @@ def _header(line: str) -> _Header | None:
         if messages and times:
             return _Header(separator, len(names), messages[0], times[0])
     return None
-
-
-def _is_stacked_row(lines: Sequence[str]) -> bool:
-    """Some browsers copy a table with each cell on a line of its own."""
-    return (
-        len(lines) == 3
-        and _LEVEL_ALONE.fullmatch(lines[1]) is not None
-        and re.fullmatch(_TIME, lines[0].strip()) is not None
-    )
 
 
 def _rest_of_cell(line: str, following: Sequence[str], separator: str) -> Sequence[str]:

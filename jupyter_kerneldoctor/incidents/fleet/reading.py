@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from ...diagnosis.logs.decoding import utf8_chunks
+from ...diagnosis.logs.decoding import read_text
 from ...probe.mark import MARK, MARK_AS_NUMBERS
 from ...serial import from_json
 from ..store.incidents import parse_time
@@ -22,8 +22,8 @@ _NUMBERS = re.compile(rb"(?:,\d{1,3})*")
 def records_in(stream: IO[bytes]) -> Iterator[Record | None]:
     """None for each that is cut, damaged or of a later version. A line may have any length."""
     rest = b""
-    for chunk in utf8_chunks(stream):
-        text = rest + chunk
+    for piece in read_text(stream):
+        text = rest + piece.encode()
         end = max(len(text) - _LONGEST_RECORD, 0)
         yield from _records(text, end)
         rest = text[end:]

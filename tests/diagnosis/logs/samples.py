@@ -3,7 +3,8 @@
 import io
 
 from jupyter_kerneldoctor.diagnosis.loading import builtin_catalogue
-from jupyter_kerneldoctor.diagnosis.logs.decoding import stream_blocks
+from jupyter_kerneldoctor.diagnosis.logs.blocks import blocks_of
+from jupyter_kerneldoctor.diagnosis.logs.decoding import read_text
 from jupyter_kerneldoctor.diagnosis.logs.explaining import explain_stream
 from jupyter_kerneldoctor.diagnosis.logs.reading import read_lines
 from jupyter_kerneldoctor.diagnosis.logs.status import parse_exit
@@ -31,8 +32,12 @@ def stream(*parts):
     return io.BytesIO(b"\n".join(p if isinstance(p, bytes) else p.encode() for p in parts))
 
 
+def blocks(*parts):
+    return blocks_of(read_text(stream(*parts)))
+
+
 def lines(*parts):
-    return [line.text for line in read_lines(b"".join(stream_blocks(stream(*parts))))]
+    return [line.text for line in read_lines(b"".join(blocks(*parts)))]
 
 
 def explain(*parts, exit=None):

@@ -9,7 +9,7 @@ from jupyter_kerneldoctor.diagnosis.logs.explaining import explain_stream, expla
 from jupyter_kerneldoctor.model import Exit
 
 RESTART = "[I 10:00:03.000 ServerApp] KernelRestarter: restarting kernel (1/5), keep random ports"
-OURS = "[W 10:00:01.000 ServerApp] Kernel 1f (a b.ipynb) {} More: jupyter kerneldoctor show 2025-1"
+OURS = "[W 10:00:01.000 ServerApp] Kernel 1f {} More: jupyter kerneldoctor show 2025-1"
 
 
 def explain(*lines):
@@ -99,17 +99,10 @@ def test_our_own_verdict_stands_against_the_lines_around_it():
     assert found.fixes[1].command == "jupyter kerneldoctor show 2025-1"
 
 
-@pytest.mark.parametrize(
-    ("summary", "cause"),
-    [
-        ("Probably out of memory in cell 2, line 1.", "oom-kill"),
-        ("scipy 1.17.1 crashed in csr_matvec, called from cell 3, line 4.", "segfault"),
-        ("Something outside the kernel killed it in cell 1.", "sigkill"),
-    ],
-)
-def test_a_verdict_of_release_0_1_0_is_read_too(summary, cause):
-    found = explain(OURS.format(f"died. {summary} Evidence: Ended by SIGKILL. Try: Wait."), RESTART)
-    assert (found.cause, found.summary) == (cause, summary)
+def test_a_line_of_ours_that_states_no_cause_is_no_evidence():
+    ours = OURS.format("died. Evidence: Segmentation fault. Try: Look for std::bad_alloc.")
+    assert explain(ours, RESTART).cause == "unknown"
+    assert explain("Bus error", ours, RESTART).cause == "bus-error"
 
 
 def test_a_later_death_that_we_did_not_watch_is_read_as_usual():
@@ -127,10 +120,20 @@ def test_our_warning_is_no_death_and_its_log_never_says_to_install_us():
     assert "jupyter-kerneldoctor" not in str(explain(warning, RESTART).fixes)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
     "before", ["✓ done\n", " 10%|██▍  |\r" * 9000, "\x1b[31mred\x1b[0m\n" * 9], ids=len
 )
 def test_what_is_not_prose_does_not_mislead_the_decoding(encoding, before):
     data = io.BytesIO(f"{before}\n段错误 (核心已转储)\n".encode(encoding))
     assert explain_stream(data, Exit(), builtin_catalogue()).diagnosis.cause == "segfault"
+
+
+@pytest.mark.parametrize(
+    "data",
+    ["█▏ 1%\nBus error\n".encode() + b"\x81\xff" + b"!" * extra for extra in (0, 1)]
+    + ["é\n\x1b[31mBus error\x1b[0m\n".encode(name) for name in ("utf-16-le", "utf-16-be")],
+)
+def test_a_log_with_stray_bytes_or_without_its_byte_order_mark_is_read(data):
+    found = explain_stream(io.BytesIO(data), Exit(), builtin_catalogue())
+    assert found.diagnosis.cause == "bus-error"

@@ -2,16 +2,17 @@ import json
 
 import pytest
 
-from jupyter_kerneldoctor.diagnosis.logs import decoding, explaining
+from jupyter_kerneldoctor.diagnosis.logs import explaining
+from jupyter_kerneldoctor.diagnosis.logs.blocks import BLOCK
 from jupyter_kerneldoctor.diagnosis.logs.sifting import sift
 
-from .samples import BAD_ALLOC, OPENMP, RESTARTING, categories, restart, server, stream
+from .samples import BAD_ALLOC, OPENMP, RESTARTING, blocks, categories, restart, server
 
 FILLER = "\n".join(f"step {n}: loss 0.{n}, all is well here" for n in range(25_000))
 
 
 def sifted(*parts, keywords):
-    return sift(decoding.stream_blocks(stream(*parts)), keywords, ends=1, middle=100_000).decode()
+    return sift(blocks(*parts), keywords, ends=1, middle=100_000).decode()
 
 
 def test_a_cause_far_from_both_ends_is_kept():
@@ -47,7 +48,7 @@ def test_a_flood_of_lines_with_a_keyword_does_not_push_out_a_rare_one():
     flood = "\n".join(f"error in {n:x}" for n in range(100_000))
     kept = sifted(flood, "disk is gone", flood, keywords=["error", "is gone"])
     assert "\ndisk is gone\n" in kept
-    assert len(kept) < 4 * decoding.BLOCK
+    assert len(kept) < 4 * BLOCK
 
 
 def test_a_repeated_line_does_not_push_out_another_with_its_keyword():
@@ -57,7 +58,7 @@ def test_a_repeated_line_does_not_push_out_another_with_its_keyword():
 
 @pytest.mark.parametrize("shift", [0, 3, 6])
 def test_a_keyword_across_the_end_of_a_block_is_found(shift):
-    line = "." * (4 * decoding.BLOCK - shift) + "needle!" + "." * 4 * decoding.BLOCK
+    line = "." * (4 * BLOCK - shift) + "needle!" + "." * 4 * BLOCK
     assert "needle!" in sifted(line, keywords=["needle!"])
 
 
