@@ -1,6 +1,7 @@
-"""What release 0.1.0 (commit 23c459b) left on disk opens whole.
+"""What commits 23c459b and 13b102b left on disk opens whole.
 
-That code wrote the files in released/; only paths and the host's details have been replaced.
+That code wrote the files in released/: 23c459b those of 26 December and night.ipynb's flight
+record, and 13b102b the rest. Only paths and the host's details have been replaced.
 """
 
 import json
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import Home, Server
+from tests.harness import Home, Server, wait_for
 
 RELEASED = Path(__file__).with_name("released")
 INCIDENTS = [json.loads(file.read_text()) for file in sorted(RELEASED.glob("incidents/*.json"))]
+FLIGHTS = [json.loads(file.read_text())["case"] for file in sorted(RELEASED.glob("live/*.json"))]
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +50,10 @@ def test_an_incident_opens_whole(upgraded, stored):
     assert without_new_fields(changed, stored) == {**stored, "seen": True}
 
 
-def test_a_flight_record_becomes_an_incident(upgraded):
-    (file,) = RELEASED.glob("live/*.json")
-    case = json.loads(file.read_text())["case"]
+@pytest.mark.parametrize("case", FLIGHTS, ids=lambda each: each["notebook"])
+def test_a_flight_record_becomes_an_incident(upgraded, case):
     evidence = case["evidence"]
-    incident = upgraded.wait_for_incident(notebook="night.ipynb")
+    incident = upgraded.wait_for_incident(notebook=case["notebook"])
     assert (incident["kind"], incident["diagnosis"]["cause"]) == ("death", "server-killed")
     expected = {
         **{name: case[name] for name in ("kernel", "history", "output")},
@@ -61,4 +62,5 @@ def test_a_flight_record_becomes_an_incident(upgraded):
     assert without_new_fields(incident, expected) == expected
     script = upgraded.request("GET", f"api/kerneldoctor/incidents/{incident['id']}/script")
     assert "time.sleep(600)" in script.text
-    assert len(upgraded.incidents()) == len(INCIDENTS) + 1
+    wait_for(lambda: len(upgraded.incidents()) >= len(INCIDENTS) + len(FLIGHTS))
+    assert len(upgraded.incidents()) == len(INCIDENTS) + len(FLIGHTS)
