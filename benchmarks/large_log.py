@@ -1,6 +1,9 @@
 """Time and peak memory of `jupyter kerneldoctor explain` on large logs of many shapes.
 
 Each log ends in a death from std::bad_alloc, or hides one. Needs Linux or macOS.
+With --server, the logs go to a real server instead, and its slowest answer to a ping is measured.
+
+python -m benchmarks.large_log [--server]
 """
 
 import argparse
@@ -13,6 +16,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -96,17 +101,56 @@ def measure(path: Path) -> tuple[float, float, float, str]:
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak, category
 
 
+def worst_ping(server, name: str, action: Callable[[], object]) -> None:
+    pings, start = [], time.perf_counter()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(action)
+        while not running.done():
+            sent = time.perf_counter()
+            server.request("GET", "api")
+            pings.append(time.perf_counter() - sent)
+            time.sleep(0.01)
+        running.result()
+    print(f"{name:32}{time.perf_counter() - start:8.1f}{max(pings) * 1000:15.0f}", flush=True)
+
+
+def measure_server(folder: str, logs: dict[str, list[str | Iterator[str]]]) -> None:
+    # Imported late, because a child's peak memory starts from that of its parent.
+    from jupyter_kerneldoctor.server.handlers import LARGEST_EXPLAIN
+    from tests.harness import SEGFAULT, Home, Server
+
+    print(f"{'request':32}{'wall s':>8}{'worst ping ms':>15}")
+    server = Server(Home(folder))
+    try:
+        cell = "".join(f"name_{step} = 'text number {step}'\n" for step in range(2000))
+        kernel = server.kernel()
+        report = f"api/kerneldoctor/incidents/{kernel.die(cell + SEGFAULT)['id']}/report"
+        kernel.shut_down()
+        worst_ping(server, "none", partial(time.sleep, 3))
+        worst_ping(server, "report", lambda: server.request("GET", report).raise_for_status())
+        for name, parts in logs.items():
+            body = json.dumps({"text": "".join(map("".join, parts))}, ensure_ascii=False).encode()
+            if len(body) <= LARGEST_EXPLAIN:
+                explain = partial(server.api, "POST", "kerneldoctor/explain", data=body)
+                worst_ping(server, name, explain)
+    finally:
+        server.stop()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=50)
+    parser.add_argument("--megabytes", type=int, help="default: 50, or 8 with --server")
     parser.add_argument("--only", default="", metavar="TEXT", help="shapes whose name has TEXT")
+    parser.add_argument("--server", action="store_true")
     arguments = parser.parse_args()
-    print(f"{'shape':32}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}  answer")
+    size = (arguments.megabytes or (8 if arguments.server else 50)) * 2**20
+    logs = {name: parts for name, parts in shapes(size).items() if arguments.only in name}
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.server:
+            return measure_server(folder, logs)
+        print(f"{'shape':32}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}  answer")
         path = Path(folder, "large.log")
-        for name, parts in shapes(arguments.megabytes * 2**20).items():
-            if arguments.only not in name:
-                continue
+        for name, parts in logs.items():
             encoding = "utf-16" if name == "UTF-16" else "utf-8"
             with path.open("w", encoding=encoding, newline="") as file:
                 for part in parts:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import types
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -24,6 +25,19 @@ def to_json(value: Any) -> Any:
 def from_json(model: type[T], value: object) -> T:
     """Raises ValueError, naming the field. Fields that `model` does not have are ignored."""
     return cast(T, _decode(model, value, model.__name__.lower()))
+
+
+def parse_body(data: bytes, *fields: str) -> Json:
+    """Return a request's JSON object. Raise ValueError if it is none, or has other fields."""
+    try:
+        body = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"The body is not valid JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise ValueError(f"The body must be a JSON object with {' or '.join(fields)}.")
+    if unknown := body.keys() - set(fields):
+        raise ValueError(f"Unknown field {min(unknown)[:50]!r}; expected {', '.join(fields)}.")
+    return body
 
 
 _field_types: Callable[[Any], dict[str, Any]] = functools.cache(get_type_hints)

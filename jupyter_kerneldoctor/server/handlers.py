@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import json
+import subprocess
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, TypeVar, get_args
@@ -15,17 +16,18 @@ from tornado import web
 
 from ..incidents import rescue_reasons
 from ..incidents.store.incidents import keeps_variables, parse_time
-from ..model import Incident, Kind
+from ..model import Kind
 from ..monitor.core import Core
 from ..monitor.thread_pool import Overloaded, Workers
-from ..serial import Json, from_json, to_json
+from ..serial import Json, parse_body
+from ..trials.confinement.kinds import python_command
 from ..version import __version__
 from .kernels import ServerKernels
 
 DEFAULT_PAGE, LARGEST_PAGE = 50, 1000
 LARGEST_EXPLAIN = 10 << 20
 LONGEST_PATH = 4096
-_FOLDER_SECONDS = 10
+_FOLDER_SECONDS, _JOB_SECONDS = 10, 120
 T = TypeVar("T")
 
 
@@ -65,9 +67,33 @@ class Handler(APIHandler):
         except (asyncio.TimeoutError, Overloaded):
             raise Refusal(503, "The folder that holds the incidents does not answer.") from None
 
-    async def compute(self, work: Callable[[], T]) -> T:
-        with refusing_overload():
-            return await asyncio.wrap_future(self._computing.submit(work))
+    async def in_child_process(self, job: str, request: bytes) -> Any:
+        """Return the answer of one of the jobs in text_jobs.py, or raise its refusal."""
+        command = [*python_command(f"{__package__}.text_jobs"), job]
+
+        def run() -> "subprocess.CompletedProcess[bytes]":
+            return subprocess.run(
+                command,
+                input=request,
+                capture_output=True,
+                timeout=_JOB_SECONDS,
+                start_new_session=True,  # Ctrl-C in the server's terminal only asks a question.
+            )
+
+        try:
+            with refusing_overload():
+                child = await asyncio.wrap_future(self._computing.submit(run))
+        except subprocess.TimeoutExpired:
+            raise Refusal(503, f"The answer took more than {_JOB_SECONDS} s.") from None
+        except OSError as error:
+            raise Refusal(503, f"The server cannot start a process: {error.strerror}.") from None
+        if child.returncode:
+            errors = child.stderr[-4000:].decode(errors="replace")
+            raise RuntimeError(f"The job {job} ended with {child.returncode}: {errors}")
+        status, answer = json.loads(child.stdout.splitlines()[-1])
+        if status != 200:
+            raise Refusal(status, answer)
+        return answer
 
     def manager(self, kernel_id: str) -> KernelManager:
         if kernel_id not in self.kernel_manager:
@@ -91,16 +117,9 @@ class Handler(APIHandler):
 
     def body(self, *fields: str) -> Json:
         try:
-            body = json.loads(self.request.body)
-        except (ValueError, RecursionError) as error:
-            raise Refusal(400, f"The body is not valid JSON: {error}") from None
-        if not isinstance(body, dict):
-            raise Refusal(400, f"The body must be a JSON object with {' or '.join(fields)}.")
-        if unknown := body.keys() - set(fields):
-            raise Refusal(
-                400, f"Unknown field {min(unknown)[:50]!r}; expected {', '.join(fields)}."
-            )
-        return body
+            return parse_body(self.request.body, *fields)
+        except ValueError as error:
+            raise Refusal(400, str(error)) from None
 
     async def incident(self, incident_id: str) -> Json:
         if found := await self.on_disk(lambda: self.incidents.store.get(incident_id)):
@@ -191,13 +210,12 @@ class ReportHandler(Handler):
     @web.authenticated
     @authorized
     async def get(self, incident_id: str) -> None:
-        from ..incidents.report.markdown import bug_report  # Most servers never need it.
-
         keep_strings = self.get_query_argument("keep_strings", "false")
         if keep_strings not in ("true", "false"):
             raise Refusal(400, "keep_strings must be true or false.")
-        incident = from_json(Incident, await self.incident(incident_id))
-        report = await self.compute(lambda: bug_report(incident, keep_strings == "true"))
+        incident = await self.incident(incident_id)
+        request = {"incident": incident, "keep_strings": keep_strings == "true"}
+        report = await self.in_child_process("report", json.dumps(request).encode())
         self.reply_text(report, "text/markdown")
 
 
@@ -205,43 +223,21 @@ class ScriptHandler(Handler):
     @web.authenticated
     @authorized
     async def get(self, incident_id: str) -> None:
-        from ..incidents.report.script import NoScript, reproducer
-
-        incident = from_json(Incident, await self.incident(incident_id))
-        try:
-            self.reply_text(await self.compute(lambda: reproducer(incident)), "text/x-python")
-        except NoScript as reason:
-            raise Refusal(404, str(reason)) from None
+        request = json.dumps(await self.incident(incident_id)).encode()
+        self.reply_text(await self.in_child_process("script", request), "text/x-python")
 
 
 class ExplainHandler(Handler):
     @web.authenticated
     @authorized
     async def post(self) -> None:
-        from ..diagnosis.logs.errors import LogError
-        from ..diagnosis.logs.explaining import explain_text
-        from ..diagnosis.logs.status import parse_exit
-
         if len(self.request.body) > LARGEST_EXPLAIN:
             raise Refusal(
                 413,
                 f"The request is larger than {LARGEST_EXPLAIN >> 20} MB. Send the end of the log, "
                 "or give the file to `jupyter kerneldoctor explain`.",
             )
-        body = self.body("text", "exit")
-        text, status = body.get("text"), body.get("exit")
-        if not isinstance(text, str):
-            raise Refusal(400, "text must be a string: the log to explain.")
-        if status is not None and type(status) not in (str, int):
-            raise Refusal(400, "exit must be a signal's name or a whole number.")
-        catalogue = await self.on_disk(lambda: self.incidents.catalogue)
-        try:
-            explanation = await self.compute(
-                lambda: explain_text(text, parse_exit(status), catalogue, on_our_server=True)
-            )
-        except LogError as error:
-            raise Refusal(400, str(error)) from None
-        self.reply(to_json(explanation))
+        self.reply(await self.in_child_process("explain", self.request.body))
 
 
 class UnknownRouteHandler(Handler):

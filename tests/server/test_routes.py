@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from jupyter_kerneldoctor import __version__
@@ -115,6 +116,20 @@ def test_report_script_and_explain(server, deaths):
     for status in ("SIGSEGV", 139, "-11"):
         answer = server.api("POST", "kerneldoctor/explain", json={"text": "hello", "exit": status})
         assert (answer["diagnosis"]["category"], answer["others"]) == ("memory-fault", [])
+
+
+def test_a_log_is_explained_outside_the_server_whatever_files_its_folder_has(server):
+    process, shadow = psutil.Process(server.process.pid), server.home.root / "json.py"
+    body = {"text": "".join(f"step {n}\n" for n in range(500_000)) + "Bus error \ud800"}
+    shadow.write_text("raise SystemExit(1)")
+    try:
+        before = process.cpu_times()
+        answer = server.api("POST", "kerneldoctor/explain", json=body)
+        after = process.cpu_times()
+    finally:
+        shadow.unlink()
+    assert answer["diagnosis"]["cause"] == "bus-error"
+    assert after.children_user - before.children_user > after.user - before.user
 
 
 @pytest.mark.parametrize(
