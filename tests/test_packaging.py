@@ -124,6 +124,20 @@ def test_a_wheel_explains_a_crash(dist, tmp_path, home, frontends):
     assert_a_crash_is_explained(python, home, ["lab", "notebook"])
 
 
+def test_musl_gets_a_wheel_without_the_stack_readers_and_glibc_gets_both(checkout, dist, tmp_path):
+    build = (sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path)
+    run(*build, cwd=checkout, env={**os.environ, "KERNELDOCTOR_WHEEL": "musl"})
+    resolve = (sys.executable, "-m", "uv", "pip", "compile", "-", "--only-binary=:all:")
+    resolve += ("--find-links", dist, "--find-links", tmp_path, "--python-version=3.12")
+
+    for machine in ("x86_64", "aarch64"):
+        for system, has_readers in (("unknown-linux-musl", False), ("manylinux_2_28", True)):
+            found = run(
+                *resolve, f"--python-platform={machine}-{system}", input="jupyter-kerneldoctor"
+            )
+            assert ("py-spy==" in found, "pystack==" in found) == (has_readers, has_readers)
+
+
 def test_an_sdist_needs_no_node_and_builds_nothing(dist, tmp_path, oldest_python, without_node):
     python = make_venv(tmp_path / "venv", oldest_python)
 
