@@ -16,7 +16,7 @@ from .holder import as_it_stands
 
 MOST_UNSAVED = 50
 _ID = re.compile(r"\w[\w-]{0,99}", re.ASCII)
-_BULKY = {
+BULKY_FIELDS = {
     "output",
     "python_stack",
     "native_stack",
@@ -27,7 +27,7 @@ _BULKY = {
     "activity",
     "reproducer",
 }
-_BULKY_IN_MEMORY = {"timeline", "cells", "variables", "neighbours"}
+BULKY_MEMORY_FIELDS = {"timeline", "cells", "variables", "neighbours"}
 _BRIEF_SOURCE = 500
 _BRIEF_VARIABLES = 50
 _COPYING_TIME = timedelta(minutes=1)
@@ -59,10 +59,10 @@ def keeps_variables(incident: Json) -> bool:
 
 def brief(incident: Json) -> Json:
     """Without the bulky fields."""
-    kept = {name: value for name, value in incident.items() if name not in _BULKY}
+    kept = {name: value for name, value in incident.items() if name not in BULKY_FIELDS}
     memory, cell = kept.get("memory"), kept.get("cell")
     if isinstance(memory, dict):
-        kept["memory"] = {name: memory[name] for name in memory if name not in _BULKY_IN_MEMORY}
+        kept["memory"] = {name: memory[name] for name in memory if name not in BULKY_MEMORY_FIELDS}
     if isinstance(cell, dict) and isinstance(cell.get("source"), str):
         kept["cell"] = {**cell, "source": cell["source"][:_BRIEF_SOURCE]}
     if isinstance(rescue := kept.get("rescue"), dict):

@@ -1,14 +1,14 @@
 import React from 'react';
 
 import { printable } from '../format';
-import type { FatalCell } from '../server/model';
+import type { Cell } from '../server/model';
 import { Hint } from './controls';
 import { usePanel } from './view';
 
 const LINES_SHOWN = 13;
 
 /** The cell as it was run: the lines around the fatal one, numbered. */
-export function CellExcerpt({ cell }: { cell: FatalCell }) {
+export function CellExcerpt({ cell }: { cell: Cell }) {
   const { trans } = usePanel();
   if (cell.source === null) {
     return <Hint>{trans.__('The source of the cell was not kept.')}</Hint>;

@@ -2,7 +2,7 @@ import { Signal } from '@lumino/signaling';
 
 import { type Api, type Failure, failureOf } from './api';
 import { subscribe } from './events';
-import type { FatalCell, Incident, IncidentEvent, WholeIncident } from './model';
+import type { Cell, Incident, IncidentEvent, WholeIncident } from './model';
 
 export type Availability = 'loading' | 'ready' | Failure;
 
@@ -19,7 +19,7 @@ export class Feed {
 
   private knownAtLoad: Set<string> | null = null;
   private witnessed = new Set<string>();
-  private wholeCells = new Map<string, FatalCell | null>();
+  private wholeCells = new Map<string, Cell | null>();
   private loading = new Map<string, Promise<void>>();
   private queue = Promise.resolve();
 
@@ -48,7 +48,7 @@ export class Feed {
   }
 
   /** With all of its source. Null for now if that has to be fetched; `changed` then follows. */
-  wholeCellOf(incident: Incident): FatalCell | null {
+  wholeCellOf(incident: Incident): Cell | null {
     if ((incident.cell?.source?.length ?? 0) < LISTED_SOURCE) {
       return incident.cell;
     }
