@@ -1,6 +1,6 @@
-"""The shared vocabulary: what was seen (Evidence), what it means (Diagnosis), what is kept
-(Incident). Sizes are bytes, `time`, `start` and `end` numbers are Unix seconds, and what is not
-known is None or empty."""
+"""Defines what was seen (Evidence), what it means (Diagnosis) and what is kept (Incident). Sizes
+are bytes, `time`, `start` and `end` numbers are Unix seconds, and what is not known is None or
+empty."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -78,7 +78,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Origin:
-    """A crash that was not in a cell's own run. `running` is the cell that ran meanwhile."""
+    """The crash was not in a cell's own run. `running` is the cell that ran meanwhile."""
 
     kind: Literal["thread", "callback"]
     running: int | None = None
@@ -120,7 +120,7 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Library:
-    """A native library file and the package that brought it."""
+    """This names a native library file and the package that brought it."""
 
     path: str
     package: str | None = None
@@ -130,7 +130,7 @@ class Library:
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where the kernel runs."""
+    """This says where the kernel runs."""
 
     os: Literal["linux", "macos", "windows"] | None = None
     os_version: str | None = None
@@ -156,7 +156,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class CellMemory:
-    """One run of a cell on the timeline. `end` is None for the one that never finished."""
+    """This is one run of a cell on the timeline. `end` is None if it never finished."""
 
     execution_count: int | None
     id: str | None
@@ -175,7 +175,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Argument:
-    """Something that the fatal line uses. Never its value."""
+    """This describes something that the fatal line uses, and never holds its value."""
 
     name: str
     type: str
@@ -186,7 +186,7 @@ class Argument:
 
 @dataclass(frozen=True)
 class Change:
-    """A package that was installed, or upgraded, shortly before a death."""
+    """A package was installed, or upgraded, shortly before a death."""
 
     package: str
     version: str | None
@@ -196,7 +196,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Neighbour:
-    """Another kernel of the same server. `idle_seconds` is None while it is busy."""
+    """This is another kernel of the same server. `idle_seconds` is None while it is busy."""
 
     kernel_id: str
     notebook: str | None
@@ -217,7 +217,7 @@ class Growth:
 
 @dataclass(frozen=True)
 class WorkerMemory:
-    """The largest of `count` workers, which together hold `used`. `name` is a command's."""
+    """This is the largest of `count` workers, which together hold `used`. `name` is a command's."""
 
     pid: int
     name: str | None
@@ -244,7 +244,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Finding:
-    """A fact that the watcher established. `text` is a sentence fit to show as evidence."""
+    """A finding is a fact that the monitor established. `text` is a sentence fit to show."""
 
     kind: FindingKind
     text: str
@@ -314,7 +314,7 @@ class WorkerActivity:
 
 @dataclass(frozen=True)
 class Activity:
-    """What a living kernel is doing. `seconds` is for how long it has been in this state."""
+    """This says what a living kernel is doing. `seconds` is its time in this state."""
 
     state: Literal["busy", "idle", "starting"]
     seconds: float
@@ -335,7 +335,7 @@ class Hang:
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that bears on one incident. No text is from a cell that the kernel survived."""
+    """This is all that bears on one incident. No text is from a cell that the kernel survived."""
 
     stderr: str = ""
     stdout: str = ""
@@ -418,8 +418,8 @@ class Output:
 
 @dataclass(frozen=True)
 class History:
-    """The cells of one life in the order run. The last is the incident's `cell`, if it has one
-    and no `origin`."""
+    """This holds the cells of one life in the order run. The last is the incident's `cell`, if it
+    has one and no `origin`."""
 
     cells: tuple[RanCell, ...] = ()
     dropped: int = 0  # this many earlier cells did not fit
@@ -428,7 +428,7 @@ class History:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A variable that did not come back. `cell` made it, and has no source."""
+    """This variable did not come back. `cell` made it, and has no source."""
 
     name: str
     reason: str
@@ -437,7 +437,7 @@ class Skipped:
 
 @dataclass(frozen=True)
 class SourceCell:
-    """A cell that made, or may have changed, some of the variables that did not come back."""
+    """This cell made, or may have changed, some of the variables that did not come back."""
 
     id: str | None
     execution_count: int | None
@@ -448,7 +448,7 @@ class SourceCell:
 
 @dataclass(frozen=True)
 class Rescue:
-    """What has become of a dead kernel's variables. Never their values."""
+    """This says what has become of a dead kernel's variables, and never holds their values."""
 
     state: Literal["available", "restored", "dropped", "none"]
     reason: str | None = None
@@ -464,7 +464,7 @@ class Rescue:
 
 @dataclass(frozen=True)
 class Reproducer:
-    """The shortest script that was found. It died the same way in `deaths` of `runs`."""
+    """This is the shortest script that was found. It died the same way in `deaths` of `runs`."""
 
     script: str
     note: str

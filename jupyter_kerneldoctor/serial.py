@@ -1,4 +1,4 @@
-"""The model's dataclasses to JSON values and back, checking types on the way in."""
+"""Converts the model's dataclasses to JSON values and back, checking types on the way in."""
 
 import dataclasses
 import functools
@@ -23,7 +23,7 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(model: type[T], value: object) -> T:
-    """Raises ValueError, naming the field. Fields that `model` does not have are ignored."""
+    """Build `model`, ignoring fields that it lacks. Raise ValueError, naming a bad field."""
     return cast(T, _decode(model, value, model.__name__.lower()))
 
 

@@ -1,8 +1,8 @@
-"""Sizes and times as people say them."""
+"""Words sizes and times as people say them."""
 
 
 def size(count: float) -> str:
-    """In powers of 1024, as memory limits are set: 4 * 2**30 is "4 GB"."""
+    """Word a size in powers of 1024, as memory limits are set: 4 * 2**30 is "4 GB"."""
     for unit in ("bytes", "KB", "MB", "GB", "TB"):
         if abs(count) < 1000 or unit == "TB":
             break

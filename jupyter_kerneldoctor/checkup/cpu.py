@@ -1,4 +1,4 @@
-"""Packages whose wheels use instructions that this processor lacks."""
+"""Finds packages whose wheels use instructions that this processor lacks."""
 
 import ctypes
 import re
@@ -69,7 +69,7 @@ def cpu_features() -> frozenset[str] | None:
 
 
 def parse_features(listing: str) -> frozenset[str] | None:
-    """From /proc/cpuinfo or macOS's sysctl, under Linux's names."""
+    """Read the features in /proc/cpuinfo or macOS's sysctl, and give them Linux's names."""
     lines = re.findall(r"^(?:flags|machdep\.cpu\.\w*features)\s*:(.*)", listing, re.MULTILINE)
     words = " ".join(lines).lower().replace("avx1.0", "avx").replace(".", "_").split()
     return frozenset(words) or None

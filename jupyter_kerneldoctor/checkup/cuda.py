@@ -1,4 +1,4 @@
-"""The NVIDIA driver and libraries that a kernel would find, against what its packages need."""
+"""Compares the NVIDIA driver and libraries that a kernel would find with what its packages need."""
 
 import os
 import re
@@ -159,7 +159,7 @@ def _search_path(target: Target, build: Build, windows: bool) -> list[str]:
 
 
 def _wants_zlib(cudnn: str) -> bool:
-    """Only some releases of cuDNN 8 do, and those name it."""
+    """Only some releases of cuDNN 8 need zlib, and those name it."""
     parts = (cudnn, os.path.join(os.path.dirname(cudnn), "cudnn_cnn_infer64_8.dll"))
     return any(holds(path, "zlibwapi.dll", MAX_SCANNED_BYTES) for path in parts)
 

@@ -1,6 +1,6 @@
-"""The CUDA and cuDNN that the installed TensorFlow and PyTorch were built for.
+"""Finds the CUDA and cuDNN that the installed TensorFlow and PyTorch were built for.
 
-Read from their files, because a mismatch is just what keeps them from importing."""
+This reads their files, because a mismatch is just what keeps them from importing."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _BUILD_INFO = "python/platform/build_info.py"
 
 @dataclass(frozen=True)
 class Build:
-    """`bundled`: it brings its own libraries. `linked`: it cannot be imported without them."""
+    """A `bundled` build brings its libraries. A `linked` one cannot be imported without them."""
 
     package: Package
     cuda: Numbers

@@ -1,4 +1,4 @@
-"""Files in the working folder that an import finds in place of a module."""
+"""Finds files in the working folder that an import finds in place of a module."""
 
 import os
 from collections.abc import Iterator

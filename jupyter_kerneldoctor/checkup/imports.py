@@ -75,7 +75,7 @@ def said(outcome: Outcome) -> str:
 
 
 def _error_line(traceback: str) -> tuple[str, ...]:
-    """Not simply the last line: numpy and TensorFlow follow theirs with paragraphs of advice."""
+    """Find the error, which numpy and TensorFlow follow with paragraphs of advice."""
     errors = re.findall(r"^(?:[\w.]*(?:Error|Exception)|Original error was): \S.*", traceback, re.M)
     return last_lines(errors[-1] if errors else traceback)
 

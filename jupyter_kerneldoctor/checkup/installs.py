@@ -1,4 +1,4 @@
-"""How things were installed: pip over conda, and nightly builds."""
+"""Finds packages that pip installed over conda's, and nightly builds."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""numpy against the packages that were built for it."""
+"""Compares numpy with the packages that were built for it."""
 
 import os
 import re
@@ -27,7 +27,7 @@ _HARMLESS = re.compile(r".*RuntimeWarning: numpy\.\w+ size changed.*")
 
 
 def built_for_numpy_1(target: Target) -> dict[str, Package]:
-    """Under numpy 2: one module of each package that seems to need numpy 1."""
+    """Under numpy 2, return one module of each package that seems to need numpy 1."""
     numpy = target.packages.get("numpy")
     version = numpy and version_of(numpy)
     if not version or version.major < 2:

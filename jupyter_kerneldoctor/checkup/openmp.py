@@ -1,4 +1,4 @@
-"""Copies of OpenMP that cannot share a process."""
+"""Finds copies of OpenMP that cannot share a process."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence

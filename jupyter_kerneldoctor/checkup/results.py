@@ -1,4 +1,4 @@
-"""What a checkup finds."""
+"""Defines what a checkup finds."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -31,6 +31,6 @@ class KernelCheckup:
 
 
 def fixes_from(diagnosis: Diagnosis) -> tuple[Fix, ...]:
-    """Without the advice to run a checkup, or to get the script of cells that never ran."""
+    """Return the fixes, without the advice to run a checkup or to get a script of the cells."""
     ours = "jupyter kerneldoctor"
     return tuple(fix for fix in diagnosis.fixes if not (fix.command or "").startswith(ours))

@@ -1,4 +1,4 @@
-"""The Python environment under examination: what it holds, and errands run inside it."""
+"""Lists what the checked Python environment holds, and runs tasks inside it."""
 
 import json
 import os
@@ -39,7 +39,7 @@ class Target:
 
     @cached_property
     def import_path(self) -> list[str]:
-        """Without the working folder: a checkup of numpy must not run the user's numpy.py."""
+        """Leave out the working folder: a checkup of numpy must not run the user's numpy.py."""
         cwd = real(self.runtime.cwd or os.sep)
         return [
             entry
@@ -49,7 +49,7 @@ class Target:
 
     @cached_property
     def packages(self) -> dict[str, Package]:
-        """By name: the one that an import would find."""
+        """Return, for each name, the package that an import would find."""
         found: dict[str, Package] = {}
         for site in self.import_path:
             for package in python_packages(site):
@@ -93,7 +93,7 @@ class Target:
         return self.pip("install", "--upgrade", package.name)
 
     def install(self, package: Package, requirement: str) -> str:
-        """With the tool that installed `package`."""
+        """Return a command for the tool that installed `package`."""
         if package.installer == "conda":
             return self.conda("install", requirement)
         return self.pip("install", requirement)

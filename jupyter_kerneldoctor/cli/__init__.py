@@ -1,1 +1,1 @@
-"""The `jupyter kerneldoctor` command."""
+"""Implements the `jupyter kerneldoctor` command."""

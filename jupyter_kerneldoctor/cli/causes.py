@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor causes`: the catalogue as a list, one cause in full, or a docs page."""
+"""`jupyter kerneldoctor causes` prints the catalogue, one cause in full, or a docs page."""
 
 import argparse
 import difflib
@@ -128,7 +128,7 @@ def _fixes(cause: Cause) -> list[Fix]:
 
 
 def _sample(cause: Cause) -> str:
-    """The first example's message, or else its finding or exit status."""
+    """Return the first example's message, or else its finding or exit status."""
     lines = cause.examples[0].split("\n") if cause.examples else []
     lines.sort(key=lambda line: (line.startswith("phase: "), line.startswith("exit: ")))
     line = lines[0].strip() if lines else ""

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor checkup [KERNEL]`."""
+"""`jupyter kerneldoctor checkup` looks for trouble in a kernel's environment."""
 
 import argparse
 import os
@@ -83,7 +83,7 @@ def _chosen(name: str | None) -> dict[str, str]:
 
 
 def _progress(step: str) -> None:
-    """One line that each step overwrites. A pipe sees the results arrive instead."""
+    """Show one line that each step overwrites. A pipe sees the results arrive instead."""
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         text = f"  {one_line(step)[:60]}..." if step else ""
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor clear`"""
+"""`jupyter kerneldoctor clear` deletes stored incidents."""
 
 import argparse
 

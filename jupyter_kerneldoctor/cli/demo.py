@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor demo`"""
+"""`jupyter kerneldoctor demo` opens a notebook whose cells kill the kernel."""
 
 import argparse
 import importlib.util

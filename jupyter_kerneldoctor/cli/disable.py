@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor disable`"""
+"""`jupyter kerneldoctor disable` removes the block that `enable` wrote."""
 
 import argparse
 from pathlib import Path

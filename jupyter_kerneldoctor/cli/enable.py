@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor enable`"""
+"""`jupyter kerneldoctor enable` has every IPython kernel watched, in any editor."""
 
 import argparse
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor explain`: diagnoses a saved or pasted log."""
+"""`jupyter kerneldoctor explain` diagnoses a saved or pasted log."""
 
 import argparse
 import sys

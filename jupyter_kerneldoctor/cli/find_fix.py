@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor find-fix [ID]`"""
+"""`jupyter kerneldoctor find-fix` runs a crash again with each remedy, until one works."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor list`"""
+"""`jupyter kerneldoctor list` lists stored incidents."""
 
 import argparse
 from typing import get_args
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _grouped(incidents: list[Json]) -> list[Json]:
-    """The newest of each, with the ids of its `repeats`."""
+    """Return the newest incident of each crash, with the ids of its `repeats`."""
     groups: dict[str, list[Json]] = {}
     for incident in incidents:
         groups.setdefault(incident.get("fingerprint") or incident["id"], []).append(incident)

@@ -1,4 +1,4 @@
-"""Stored incidents, for the commands that need no server."""
+"""Finds stored incidents, for the commands that need no server."""
 
 import argparse
 

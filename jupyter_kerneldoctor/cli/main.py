@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor`: picks the command, and imports only that one."""
+"""`jupyter kerneldoctor` picks the command, and imports only that one."""
 
 import argparse
 import importlib

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor minimize [ID]`"""
+"""`jupyter kerneldoctor minimize` finds the shortest script that dies the same way."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor report [ID]`."""
+"""`jupyter kerneldoctor report` prints a redacted bug report."""
 
 import argparse
 import sys
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def deliver(text: str, file: str | None) -> None:
-    """Always as UTF-8, whatever the locale: Python and issue trackers read nothing else."""
+    """Write UTF-8 whatever the locale, because Python and issue trackers read nothing else."""
     if file is None:
         sys.stdout.buffer.write(text.encode())
         return

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor restore`"""
+"""`jupyter kerneldoctor restore` brings a crashed kernel's variables back."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor run`"""
+"""`jupyter kerneldoctor run` watches a kernel's command, with no server."""
 
 import argparse
 import contextlib

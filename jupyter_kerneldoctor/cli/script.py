@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor script [ID]`."""
+"""`jupyter kerneldoctor script` prints the cells that a dead kernel ran."""
 
 import argparse
 

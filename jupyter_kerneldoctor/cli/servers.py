@@ -25,7 +25,7 @@ _OFF = "Install jupyter-kerneldoctor beside this server, or enable it, and resta
 
 
 def running_servers() -> list[Json]:
-    """Each has url, pid, root_dir, extension (on, off or unknown), problem and kernels.
+    """Each server has url, pid, root_dir, extension (on, off or unknown), problem and kernels.
     The watcher of a kernel that has no server is among them, with an empty url."""
     return [server for _, server in _ask_all()]
 
@@ -35,7 +35,7 @@ def server_with_kernel(kernel_id: str) -> Json | None:
 
 
 def running_kernels() -> list[tuple[Json, Json]]:
-    """Each with its server, as `ask` takes it."""
+    """Return each kernel with its server, as `ask` takes it."""
     # By id, so that a kernel's own watcher wins over the server that launched it.
     found = {each["id"]: (info, each) for info, server in _ask_all() for each in server["kernels"]}
     return list(found.values())
@@ -51,7 +51,7 @@ def ask_any(route: str) -> Json | None:
 
 
 def ask(info: Json, method: str, route: str) -> Json:
-    """Waits for as long as the work takes."""
+    """Return the server's answer, however long its work takes."""
     try:
         status, body = _request(info, method, route, None)
         answer = dict(json.loads(body))
@@ -101,7 +101,7 @@ def _ask(info: Json) -> Json | None:
 
 
 def _request(info: Json, method: str, route: str, seconds: float | None) -> tuple[int, bytes]:
-    """Directly, so that the token never passes through a proxy."""
+    """Connect directly, so that the token never passes through a proxy."""
     url = urlsplit(info["url"])
     host, port = url.hostname or "127.0.0.1", info.get("port") or url.port
     if host in ("0.0.0.0", "::"):

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor show`"""
+"""`jupyter kerneldoctor show` prints one incident in full."""
 
 import argparse
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The `--since` option."""
+"""Parses the `--since` option."""
 
 import argparse
 import re

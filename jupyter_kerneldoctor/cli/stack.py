@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor stack`"""
+"""`jupyter kerneldoctor stack` shows what a busy kernel is doing."""
 
 import argparse
 

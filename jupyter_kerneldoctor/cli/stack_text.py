@@ -1,4 +1,4 @@
-"""Stacks and threads, as sections of a terminal's text."""
+"""Formats stacks and threads for a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -45,6 +45,6 @@ def activity_sections(activity: Activity, with_background: bool = False) -> Iter
 
 
 def _lines(each: ThreadActivity | WorkerActivity) -> list[str]:
-    """Innermost first. The interpreter's own frames say less than the Python stack does."""
+    """List the innermost first. The interpreter's own frames say less than the Python stack."""
     native = library_frames(each.native_stack) or each.native_stack[:3]
     return [f"is {one_line(each.doing)}", *native_lines(native), *python_lines(each.python_stack)]

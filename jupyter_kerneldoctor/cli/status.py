@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor status`"""
+"""`jupyter kerneldoctor status` shows running servers, their kernels, and recent deaths."""
 
 import argparse
 

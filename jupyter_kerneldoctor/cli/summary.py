@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor summary`: what kills kernels, from many servers' logs."""
+"""`jupyter kerneldoctor summary` counts what kills kernels, from many servers' logs."""
 
 import argparse
 import sys

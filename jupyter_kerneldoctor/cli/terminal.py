@@ -1,4 +1,4 @@
-"""What every command needs to talk to a person or a pipe."""
+"""Holds what every command needs to talk to a person or a pipe."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33"}
 
 
 class CommandError(Exception):
-    """Ends the command with one line on stderr."""
+    """This ends the command with one line on stderr."""
 
     def __init__(self, message: str, status: int = 1) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""What `minimize` and `find-fix` share: the question, the progress and the storing."""
+"""Asks for consent, shows progress and stores the result, for `minimize` and `find-fix`."""
 
 import argparse
 import contextlib

@@ -1,1 +1,1 @@
-"""Evidence in, Diagnosis out. Pure: it imports nothing of Jupyter and reads only its catalogue."""
+"""Turns evidence into a diagnosis. It imports nothing of Jupyter and reads only its catalogue."""

@@ -1,4 +1,4 @@
-"""What causes and remedies are made of. docs/adding-causes.md describes each field."""
+"""Defines what causes and remedies are made of."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ REMEDY_RANKS = ("first", "normal", "last")
 
 @dataclass(frozen=True, slots=True)
 class Advice:
-    """A Fix as a template. `only` names the platforms and installers that it is for.
-    A `general` one would fit many deaths, and gives way to remedies."""
+    """Advice is the template of a Fix. `only` names the platforms and installers that it is for. A
+    `general` one would fit many deaths, and gives way to remedies."""
 
     text: str
     command: str | None = None
@@ -26,8 +26,9 @@ class Advice:
 
 @dataclass(frozen=True, slots=True)
 class Experiment:
-    """One change for `find-fix` to try: a variable, an order of imports, or a package's version.
-    If one that `reveals` turns the crash into an exception, the search is over."""
+    """An experiment is one change for `find-fix` to try: a variable, an order of imports, or a
+    package's version. If one that `reveals` turns the crash into an exception, the search is
+    over."""
 
     env: str = ""
     imports: str = ""
@@ -73,7 +74,7 @@ class Cause:
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
-    """Fixes for some of the deaths that a cause covers, chosen by what is known of each."""
+    """A remedy has fixes for some of a cause's deaths, chosen by what is known of each."""
 
     id: str
     causes: tuple[str, ...]  # their ids or categories
@@ -107,7 +108,7 @@ class Catalogue:
     remedies: tuple[Remedy, ...] = ()
 
     def keywords(self) -> tuple[str, ...]:
-        """Lower-case literals: a line that can matter to a signature contains one of them."""
+        """Return lower-case literals, of which any line that can matter to a signature has one."""
         causes = [cause for cause in self.causes if cause.category != "unknown"]
         patterns = [pattern for cause in causes for pattern in cause.patterns()]
         patterns += [pattern for remedy in self.remedies for pattern in remedy.patterns()]

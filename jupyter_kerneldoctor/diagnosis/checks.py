@@ -1,4 +1,4 @@
-"""The slower half of validation: signatures compile, and every template can be filled."""
+"""Checks that signatures compile and templates can be filled, which is too slow for loading."""
 
 import re
 from collections.abc import Mapping, Sequence

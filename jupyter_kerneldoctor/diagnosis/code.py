@@ -1,4 +1,4 @@
-"""What the cells say: which library each name comes from, and what the fatal line calls."""
+"""Reads from the cells which library each name comes from, and what the fatal line calls."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _COLLECTING = {"append", "extend", "concat", "concatenate", "vstack", "hstack", 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a name's value came from. `maker` is the class that was called for it."""
+    """This says where a name's value came from. `maker` is the class that was called for it."""
 
     library: str
     maker: str | None = None
@@ -67,12 +67,12 @@ class Code:
         return next((source for source in calls if source and source.compiled), None)
 
     def imports(self) -> list[str]:
-        """Empty unless all that can have been running is an import."""
+        """Return the modules being imported, if nothing but an import can have been running."""
         modules = [[module for _, module in statement.imports()] for statement in self.fatal]
         return [module for each in modules for module in each] if all(modules) else []
 
     def loop(self) -> list[Statement]:
-        """The outermost one that holds the fatal line. A comprehension counts."""
+        """Return the outermost loop or comprehension that holds the fatal line."""
         for statement in self._cell:
             is_heading = statement.words[0] in ("for", "while")
             body = block_of(statement, self._cell) if is_heading else [statement]
@@ -123,7 +123,7 @@ class Code:
                 self._sources[target] = Source(source.library, *made)
 
     def _unchecked(self, statement: Statement) -> Source | None:
-        """A call of a compiled function, or into a library that was loaded by hand."""
+        """Find a call of a compiled function, or into a library that was loaded by hand."""
         if statement.words[0] in ("@", "def", "import", "from") or "(" not in statement.words:
             return None
         source = self._unchecked_name(_read_names(statement))

@@ -1,4 +1,4 @@
-"""The built-in TOML files."""
+"""Reads the built-in TOML files."""
 
 import functools
 import sys

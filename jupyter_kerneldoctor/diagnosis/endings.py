@@ -1,4 +1,4 @@
-"""Exit statuses of Linux, macOS, Windows and shells, reduced to the few ways a process ends."""
+"""Reduces the exit statuses of Linux, macOS, Windows and shells to a few ways to end."""
 
 from dataclasses import dataclass
 

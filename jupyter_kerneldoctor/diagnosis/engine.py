@@ -40,7 +40,7 @@ def diagnose(evidence: Evidence, catalogue: Catalogue) -> Diagnosis:
 
 
 def diagnose_error(evidence: Evidence, catalogue: Catalogue) -> Diagnosis | None:
-    """A known fault behind an exception that the kernel survived. None for any ordinary one."""
+    """Diagnose an exception that the kernel survived. Return None for an ordinary one."""
     causes = [cause for cause in catalogue.causes if cause.survivable]
     # A fault that was printed and got over did not fail this cell, so the exception must show one.
     # Only a failed import is too vague for that: its reason is often on stderr alone.
@@ -116,7 +116,7 @@ def _fits(cause: Cause, hit: Hit, ending: str | None) -> bool:
 
 
 def _may_be_bystander(cause: Cause, hit: Hit, evidence: Evidence, ending: str | None) -> bool:
-    """Whether the message cannot have ended the process by itself."""
+    """Tell whether the message cannot have ended the process by itself."""
     if ending == "fault" and cause.category not in ("memory-fault", "stack-overflow"):
         return True
     # An exception only ends a kernel that is starting.

@@ -1,4 +1,4 @@
-"""The names that any cause's text can use, filled from the evidence."""
+"""Fills, from the evidence, the names that any cause's text can use."""
 
 import re
 from collections.abc import Mapping
@@ -49,7 +49,7 @@ def runs_python(runtime: Runtime) -> bool:
 
 
 def place(evidence: Evidence) -> str:
-    """Where it happened, to follow a verb: " in In [7], line 3", or "" when that is not known."""
+    """Say where it happened, as in " in In [7], line 3". Return "" when that is not known."""
     cell, origin = evidence.cell, evidence.origin
     if evidence.phase == "startup":
         return " during start-up"
@@ -77,7 +77,7 @@ def _cell_and_line(cell: Cell) -> str:
 
 
 def origin_text(evidence: Evidence) -> str | None:
-    """So that nobody takes the cell that happened to be running for the one at fault."""
+    """Name the thread or callback, so that nobody blames the cell that happened to be running."""
     cell, origin = evidence.cell, evidence.origin
     if origin is None:
         return None

@@ -42,7 +42,7 @@ def _any_mark() -> re.Pattern[str]:
 
 
 def package_of(library: str) -> str | None:
-    """None for one that is not on our list, and so must not be installed on output's word."""
+    """Return None for a library that we do not list: output alone must not get it installed."""
     return _packages().get(library.partition(".")[0])
 
 
@@ -64,7 +64,7 @@ def library_in_path(text: str) -> str | None:
 
 
 def library_in_report(text: str, is_traceback: bool) -> str | None:
-    """From the last line that says where: a crash reporter's, or a traceback's innermost frame."""
+    """Read the library from a crash reporter's last line, or a traceback's innermost frame."""
     where = _TRACEBACK_FRAME if is_traceback else _REPORTED
     lines = reversed(where.findall(text[-_REPORT_CHARACTERS:])[-_MOST_LINES:])
     # numpy is often the one that notices another's fault.

@@ -1,4 +1,4 @@
-"""Adds to a verdict on a dead worker or a hang what only a living kernel's case has."""
+"""Adds what is known of a dead worker or a hang to its diagnosis."""
 
 from collections.abc import Iterator
 from dataclasses import replace

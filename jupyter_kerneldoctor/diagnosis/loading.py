@@ -73,7 +73,7 @@ class _Table:
 
 @functools.cache
 def builtin_catalogue() -> Catalogue:
-    """The tests run the checks on these, so that loading need not compile anything."""
+    """Load the built-in causes unchecked. The tests check them, so nothing is compiled here."""
     causes = [
         parse_cause({"category": category, **fields})
         for category in CATEGORIES

@@ -23,7 +23,7 @@ _Entry = TypeVar("_Entry", Cause, Remedy)
 
 
 def load_catalogue(warn: Callable[[str], None]) -> Catalogue:
-    """Never raises: what cannot be used is reported through `warn` and left out."""
+    """Load all causes and remedies. What cannot be used is reported to `warn` and left out."""
     files = {}
     for path in _files(warn):
         try:

@@ -1,4 +1,4 @@
-"""Signatures: regular expressions over one line, with a literal keyword and no slow paths."""
+"""A signature is a regular expression over one line, with a literal keyword and no slow paths."""
 
 import re
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class Pattern:
         return Match(first or 0, start, values)
 
     def check(self) -> None:
-        """Raises PatternError for a pattern that is wrong or could be slow."""
+        """Raise PatternError for a pattern that is wrong or could be slow."""
         if len(self.source) > MAX_LENGTH:
             raise PatternError(f"is longer than {MAX_LENGTH} characters")
         for name in _SHAPE.findall(self.source):
@@ -95,5 +95,5 @@ class Pattern:
 
 
 def fold(text: str) -> bytes:
-    """Lower case with one byte for each character, so that offsets carry over."""
+    """Return the text in lower case with one byte a character, so that offsets carry over."""
     return text.encode("ascii", "replace").lower()

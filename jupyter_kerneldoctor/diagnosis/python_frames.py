@@ -1,4 +1,4 @@
-"""What a Python stack says: the kernel's own, or a faulthandler dump in pasted text."""
+"""Interprets a Python stack, be it the kernel's own or a faulthandler dump in pasted text."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ def recursion(stack: Sequence[PythonFrame]) -> Finding | None:
 
 
 def innermost_package(stack: Sequence[PythonFrame]) -> str | None:
-    """The installed package whose Python code was running, if it was not the user's own."""
+    """Return the installed package whose Python code was running, if it was not the user's own."""
     for frame in stack:
         if not any(part in frame.file for part in _PASSING_THROUGH):
             return library_in_path(frame.file)
@@ -38,7 +38,7 @@ def innermost_package(stack: Sequence[PythonFrame]) -> str | None:
 
 
 def entered_libraries(stack: Sequence[PythonFrame]) -> list[tuple[str, str]]:
-    """Each library and function beneath the user's code, beginning with the one that it called."""
+    """Return each library and function beneath the user's code, the outermost first."""
     frames = _beneath_users_code(stack)
     return [(name, f.function) for f in reversed(frames) if (name := library_in_path(f.file))]
 
@@ -49,7 +49,7 @@ def is_importing(stack: Sequence[PythonFrame]) -> bool:
 
 
 def users_file(stack: Sequence[PythonFrame]) -> PythonFrame | None:
-    """The innermost of the user's own code, if that is in a file and not in a cell."""
+    """Return the innermost of the user's own code, if that is in a file and not in a cell."""
     frame = next(filter(_is_users, stack), None)
     is_file = frame and frame.file.endswith(".py") and not CELL_FILE.search(frame.file)
     return frame if is_file else None

@@ -1,4 +1,4 @@
-"""Words that are safe to paste into the shell of the kernel's platform."""
+"""Quotes words so that they are safe to paste into the shell of the kernel's platform."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ _WINDOWS_ACTIVE = re.compile('["%!$`\u201c-\u201e\r\n]')
 
 
 def quote(word: str, os: str | None) -> str:
-    """One argument. With no `os`, a word that looks like a Windows path is quoted for Windows.
+    """Quote one argument. With no `os`, what looks like a Windows path is quoted for Windows.
 
     Windows gets double quotes, which cmd and PowerShell share. The few characters that cannot be
     made safe for both become `?`, so that such a command fails instead of doing something else.

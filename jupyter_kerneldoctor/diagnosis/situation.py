@@ -1,4 +1,4 @@
-"""What remedies can ask about one death: its libraries, its calls and its signs."""
+"""Gathers what remedies can ask about one death: its libraries, its calls and its signs."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -167,7 +167,7 @@ def _change(change: Change) -> str:
 
 
 def _likely_cells(code: Code, evidence: Evidence) -> str:
-    """Those that ran unchecked code, or else any compiled library's; the latest first."""
+    """Return the cells that ran unchecked code, or else any compiled library, the latest first."""
     own = evidence.cell.execution_count if evidence.cell else None
     compiled = [
         call for call in code.earlier_calls if call.source.library in evidence.loaded_libraries

@@ -25,7 +25,7 @@ class PatternError(ValueError):
 
 
 def split(source: str) -> tuple[list[str], list[str]]:
-    """The pieces between `.*` gaps, and literals of which every match must contain one."""
+    """Return the pieces between `.*` gaps, and literals of which every match must contain one."""
     pieces, tokens, depth, begin = [], [], 0, 0
     for token in _TOKEN.finditer(source):
         kind = token.lastgroup or "other"
@@ -41,7 +41,7 @@ def split(source: str) -> tuple[list[str], list[str]]:
 
 
 def _runs(tokens: list[_Token]) -> Iterator[list[str]]:
-    """Each stretch of plain text: alone, and joined to the alternatives of the groups beside it."""
+    """Find each stretch of plain text, alone and joined to the alternatives beside it."""
     run, at = [""], 0
     yield run
     while at < len(tokens):
@@ -64,7 +64,7 @@ def _runs(tokens: list[_Token]) -> Iterator[list[str]]:
 
 
 def _text_at(tokens: list[_Token], at: int) -> tuple[str, int]:
-    """The plain text that starts here, less a last character that may be absent."""
+    """Return the plain text that starts here, less a last character that may be absent."""
     text = ""
     while at < len(tokens) and tokens[at][0] in _LITERAL:
         text += tokens[at][1]
@@ -73,7 +73,7 @@ def _text_at(tokens: list[_Token], at: int) -> tuple[str, int]:
 
 
 def _group_at(tokens: list[_Token], at: int) -> tuple[list[str], bool, int]:
-    """How each alternative begins, whether that is all of each, and where the group ends."""
+    """Return how each alternative begins, whether that is all of each, and where the group ends."""
     heads, whole, depth = [], True, 0
     while at < len(tokens):
         kind = tokens[at][0]

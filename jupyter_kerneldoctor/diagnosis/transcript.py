@@ -1,4 +1,4 @@
-"""The evidence's text, ready to be searched for a few hundred signatures in linear time."""
+"""Searches the evidence's text for a few hundred signatures in linear time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Transcript:
         self._words = b" ".join(set(self._folded.translate(_LETTERS).split()))
 
     def find(self, patterns: Iterable[Pattern], in_noise: bool = False) -> Hit | None:
-        """The latest line that one of the patterns matches, with the longest match on it."""
+        """Return the latest line that one of the patterns matches, with the longest match on it."""
         hits = [
             hit
             for pattern in patterns
@@ -48,7 +48,7 @@ class Transcript:
         return max(hits, key=lambda hit: (hit.line, hit.length), default=None)
 
     def last_words(self) -> Clue | None:
-        """The last line of stderr that says something and is not known noise."""
+        """Return the last line of stderr that says something and is not known noise."""
         end = len(self.text)
         for start, source in reversed(self._starts):
             if source == "stderr":

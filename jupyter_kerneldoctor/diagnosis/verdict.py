@@ -24,7 +24,7 @@ _FINDING_SOURCES = {
 
 @dataclass(frozen=True)
 class Candidate:
-    """A cause with what speaks for it: a finding, a line, or else only the exit status."""
+    """A candidate is a cause with what speaks for it: a finding, a line, or the exit status."""
 
     cause: Cause
     confidence: Confidence
@@ -43,7 +43,7 @@ class Candidate:
 
 
 def _rival(best: Candidate, others: Sequence[Candidate]) -> Candidate | None:
-    """Another root cause of another category, on a line of its own."""
+    """Find another root cause of another category, on a line of its own."""
     if best.cause.rank == "system":
         return None
     for other in others:

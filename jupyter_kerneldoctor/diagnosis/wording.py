@@ -42,7 +42,7 @@ def has_stray_brace(template: str) -> bool:
 def fill(
     template: str, values: Mapping[str, str], escape: Callable[[str], str] = str
 ) -> str | None:
-    """None when the template needs a name that is not known."""
+    """Fill the template, or return None if it needs a name that is not known."""
 
     def replace(part: re.Match[str]) -> str:
         if part[1] is not None:
@@ -60,7 +60,7 @@ def fill(
 
 
 def summary(templates: Sequence[str], values: Mapping[str, str]) -> str:
-    """The first template that can be filled, with its longest details cut to fit a toast."""
+    """Return the first template that can be filled, with its longest details cut to fit a toast."""
     text = ""
     for width in (100, 80, 64, 50, 40, 30, 20):
         cut = {

@@ -88,7 +88,7 @@ def build_incident(
 
 
 def _users_file(evidence: Evidence) -> Cell | None:
-    """It is read for the diagnosis, and not kept."""
+    """Read the user's file for the diagnosis. It is not stored."""
     if not (frame := users_file(evidence.python_stack)):
         return evidence.users_file
     source = read_text(os.path.join(evidence.runtime.cwd or "", frame.file), READ_CHARACTERS)

@@ -1,4 +1,4 @@
-"""An incident before it has been diagnosed."""
+"""A draft is an incident that has not been diagnosed yet."""
 
 from dataclasses import dataclass, field, replace
 
@@ -7,7 +7,7 @@ from ..model import Evidence, Finding, History, KernelRef, Output
 
 @dataclass(frozen=True)
 class IncidentDraft:
-    """Flight records store one, so its fields are part of that format."""
+    """Flight records store a draft, so its fields are part of that format."""
 
     time: float
     kernel: KernelRef

@@ -8,7 +8,7 @@ from .draft import IncidentDraft
 
 
 def fingerprint(kind: Kind, diagnosis: Diagnosis, draft: IncidentDraft) -> str:
-    """From what stays the same between two runs: no pids, addresses, sizes or cell numbers."""
+    """Hash what stays the same between two runs: no pids, addresses, sizes or cell numbers."""
     import hashlib  # Late, as it brings 3 MB of OpenSSL into a watcher.
 
     evidence = draft.evidence

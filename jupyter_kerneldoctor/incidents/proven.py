@@ -1,4 +1,4 @@
-"""What trials have shown about a crash stays with its incident, and with later ones like it."""
+"""Keeps what trials have shown about a crash with its incident, and with later ones like it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,7 +19,7 @@ def changes_from(result: Json, stored: Json) -> Json:
 
 
 def with_proven_fix(incident: Incident, earlier: Iterable[Json]) -> Incident:
-    """Not one for another environment or version, nor one that was in use when it died again."""
+    """Add an earlier proven fix, unless it is for another environment or version, or has failed."""
     cells = [cell.source for cell in incident.history.cells]
     for other in earlier:
         fix = from_json(Fix, other["proven_fix"])

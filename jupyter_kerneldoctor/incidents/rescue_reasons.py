@@ -1,4 +1,4 @@
-"""All the wording of a rescue. None of it quotes a value."""
+"""Holds all the wording of a rescue. None of it quotes a value."""
 
 from .. import units
 from ..diagnosis.situation import is_in_allocator

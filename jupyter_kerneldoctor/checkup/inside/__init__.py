@@ -1,1 +1,1 @@
-"""Run by the kernel's own interpreter: standard library only, Python 3.7 syntax."""
+"""The kernel's own interpreter runs this: use only the standard library and Python 3.7 syntax."""

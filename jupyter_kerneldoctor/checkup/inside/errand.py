@@ -1,4 +1,4 @@
-"""`python errand.py REQUEST ANSWER`: does one thing that may crash, and writes what it saw."""
+"""Does one task that may crash, and writes what it saw. It takes the files REQUEST and ANSWER."""
 
 import ctypes
 import faulthandler
@@ -65,7 +65,7 @@ def loaded_files(candidates: Any) -> Any:
 
 
 def load_libraries(paths: Any) -> Any:
-    """The version of each that loads, or 0. None of these calls wakes a GPU."""
+    """Return the version of each library that loads, or 0. None of these calls wakes a GPU."""
     versions = {}
     for path in paths:
         try:

@@ -1,4 +1,4 @@
-"""What a log shows of the machine, the interpreter and the Python stack."""
+"""Reads what a log shows of the machine, the interpreter and the Python stack."""
 
 import re
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def typed_code(lines: Sequence[str]) -> Cell | None:
 
 
 def python_stack_of(text: str) -> tuple[PythonFrame, ...]:
-    """The dying thread's frames from the last of faulthandler's dumps."""
+    """Return the dying thread's frames from the last of faulthandler's dumps."""
     return tuple(
         replace(frame, file="<cell>") if CELL_FILE.search(frame.file) else frame
         for frame in last_dump(text).frames

@@ -4,7 +4,7 @@ from .stamps import Stamp
 
 
 class Entry(NamedTuple):
-    """A line, a table's row or a JSON record. A row or record may hold several lines of text."""
+    """An entry is a line, or a table's row or JSON record, which may hold several lines."""
 
     text: str
     stamp: Stamp | None = None

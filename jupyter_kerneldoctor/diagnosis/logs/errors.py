@@ -1,5 +1,5 @@
 class LogError(ValueError):
-    """A log or an exit status that cannot be read. The message says why, and what to do."""
+    """A log or an exit status cannot be read. The message says why, and what to do."""
 
 
 class EmptyLogError(LogError):

@@ -41,7 +41,7 @@ _LAST_WORDS = re.compile(
 
 @dataclass(frozen=True)
 class Explanation:
-    """The latest death, and the earlier ones from newest to oldest."""
+    """An explanation has the latest death, and the earlier ones from newest to oldest."""
 
     diagnosis: Diagnosis
     others: tuple[Diagnosis, ...] = ()
@@ -144,7 +144,7 @@ def _lines(lives: Sequence[Life]) -> list[str]:
 
 
 def _deaths(lives: Sequence[Life], judge: _Judge) -> Iterator[Sequence[Life]]:
-    """Newest first, and lazily: a log may hold thousands."""
+    """Yield the deaths lazily, newest first, because a log may hold thousands."""
     examined = 0
     end = len(lives)
     while end:
@@ -167,7 +167,7 @@ def _is_cut_short(previous: Life, last: Life, judge: _Judge) -> bool:
 
 
 def _is_late_output(lives: Sequence[Life], at: int, judge: _Judge) -> bool:
-    """Whether the log's last lines belong to the death before them."""
+    """Tell whether the log's last lines belong to the death before them."""
     life, death = lives[at], lives[at - 1]
     if at + 1 < len(lives) or not life.follows_death or not judge.knows(life):
         return False
@@ -196,6 +196,6 @@ def _start_of_loop(lives: Sequence[Life], last: int, judge: _Judge) -> int:
 
 
 def _likeliest(lives: Sequence[Life], judge: _Judge) -> Sequence[Life]:
-    """No death is in sight, but whoever asks has seen one."""
+    """Pick the life that the user most likely asks about, in a log that shows no death."""
     recent = reversed(lives[-_LIVES_EXAMINED:])
     return next(([life] for life in recent if judge.knows(life)), lives[-1:])

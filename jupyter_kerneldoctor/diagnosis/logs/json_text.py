@@ -1,4 +1,4 @@
-"""The text inside JSON and escaped strings.
+"""Reads the text inside JSON and escaped strings.
 
 This reads tokens rather than documents: a pasted or sifted log is cut anywhere, and a kernel's
 plain stderr may stand between a server's JSON lines.
@@ -85,7 +85,7 @@ def _decode(string: str) -> str:
 
 
 def unescape_lines(text: str) -> str:
-    r"""Undoes \n in a printed string. A Windows path such as C:\new\numpy is left alone."""
+    r"""Undo \n in a printed string. A Windows path such as C:\new\numpy is left alone."""
     if "\\n" not in text or _SINGLE_BACKSLASH_PATH.search(text):
         return text
     return _unescape(text)

@@ -26,7 +26,7 @@ class KeywordIndex:
         self._groups = frozenset().union(*(groups for _, groups in self._ways))
 
     def candidates(self, shape: bytes) -> list[bytes]:
-        """The shapes of all the keywords that are in `shape`, and of a few that are not."""
+        """Return the shapes of all the keywords that are in `shape`, and of a few that are not."""
         present = self._groups.intersection(_groups(shape))
         return list(dict.fromkeys(word for word, groups in self._ways if groups <= present))
 

@@ -83,7 +83,7 @@ def _note_death(life: Life, report: Sequence[Entry]) -> None:
 
 
 def _end_of_report(lines: Sequence[Entry], notice: int) -> int:
-    """Where the lines about one death end. Its last words can arrive after the notice."""
+    """Find where the lines about one death end. Its last words can arrive after the notice."""
     in_vscode = _VSCODE_DEATH.search(lines[notice].text)
     disposed = bool(in_vscode and in_vscode["disposed"])
     end = notice + 1

@@ -1,4 +1,4 @@
-"""Any saved or pasted log as the lines that the programs wrote, oldest first."""
+"""Turns any saved or pasted log into the lines that the programs wrote, oldest first."""
 
 import re
 from collections.abc import Iterator, Sequence

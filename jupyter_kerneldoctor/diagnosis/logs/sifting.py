@@ -24,7 +24,7 @@ _Excerpt = tuple[int, bytes]  # where it starts, and its text
 
 
 def sift(blocks: Iterable[bytes], keywords: Collection[str], ends: int, middle: int) -> bytes:
-    """Keeps `ends` bytes at each end, to the next whole block, and up to `middle` for keywords."""
+    """Keep `ends` bytes at each end, to the next whole block, and up to `middle` for keywords."""
     head = bytearray()
     tail: deque[bytes] = deque()
     held = 0
@@ -123,7 +123,7 @@ def _places(word: bytes, text: bytes, step: int) -> Iterator[int]:
 
 
 def _span(text: bytes, at: int, reach: int) -> tuple[int, int]:
-    """The whole lines within `reach` of `at`, or a piece of a line that is too long."""
+    """Locate the whole lines within `reach` of `at`, or a piece of a line that is too long."""
     left, right = max(at - reach, 0), min(at + reach, len(text))
     earliest, latest = max(left - _LONGEST_LINE, 0), min(right + _LONGEST_LINE, len(text))
     start, end = text.rfind(b"\n", earliest, left), text.find(b"\n", right, latest)

@@ -1,4 +1,4 @@
-"""When a line was written. Logs give a date in any language, or none, so only gaps are offered."""
+"""Reads when a line was written. A date may be in any language, or absent, so only gaps count."""
 
 import re
 from datetime import date
@@ -51,7 +51,7 @@ def _day(text: str) -> int | str:
 
 
 def gap(earlier: Stamp | None, later: Stamp | None) -> float | None:
-    """Seconds from one stamp to the other, or None if they cannot be compared."""
+    """Return the seconds from one stamp to the other, or None if they cannot be compared."""
     if earlier is None or later is None:
         return None
     seconds = later.seconds - earlier.seconds

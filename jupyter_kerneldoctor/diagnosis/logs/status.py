@@ -1,4 +1,4 @@
-"""The exit status that goes with a log: typed beside it, or stated in it."""
+"""Reads the exit status that goes with a log: typed beside it, or stated in it."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _CLOSING_LINES = 12
 
 
 def parse_exit(value: str | int | None) -> Exit:
-    """A typed status, refused in the same way as a bad log."""
+    """Read a typed status, and raise LogError for a bad one."""
     try:
         return read_exit(value)
     except ValueError as error:
@@ -33,7 +33,7 @@ def parse_exit(value: str | int | None) -> Exit:
 
 
 def stated_exit(lines: Sequence[str], os: str | None) -> Exit:
-    """The status that one death's lines give for the kernel, if they give one."""
+    """Return the status that one death's lines give for the kernel, if they give one."""
     for line in reversed(lines):
         if match := _OF_THE_KERNEL.search(line):
             return _stated(match[1], os)

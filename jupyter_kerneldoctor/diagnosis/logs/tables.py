@@ -1,4 +1,4 @@
-"""Rows of a log table: Colab's runtime log and log viewers' exports, as CSV, tabs or Markdown."""
+"""Reads Colab's runtime log and log viewers' exports, as CSV, tabs or Markdown."""
 
 import csv
 import html
@@ -64,7 +64,7 @@ def _header(line: str) -> _Header | None:
 
 
 def _rest_of_cell(line: str, following: Sequence[str], separator: str) -> Sequence[str]:
-    """The further lines of a quoted CSV cell that `line` leaves open."""
+    """Return the further lines of a quoted CSV cell that `line` leaves open."""
     if separator in (",", ";", "\t") and f'{separator}"' in line and line.count('"') % 2:
         for count, other in enumerate(following, 1):
             if _ROW.match(other):

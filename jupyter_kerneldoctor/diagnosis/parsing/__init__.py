@@ -1,1 +1,1 @@
-"""One parser for each format that several parts read. Pure: it imports only `model`."""
+"""Holds one parser for each format that several packages read."""

@@ -1,4 +1,4 @@
-"""Command lines: the short names that people know them by, and their arguments.
+"""Splits command lines into the short names that people know them by, and their arguments.
 
 An argument may hold a password, so a word is a name only where it stands in a program's place."""
 
@@ -41,7 +41,7 @@ def mentions_python(line: str) -> bool:
 
 
 def program_in(line: str) -> str | None:
-    """The script, module or program. None for a pool's worker, which runs the cell's own code."""
+    """Return the script, module or program, or None for a pool's worker, which runs cell code."""
     command = without_arguments(line)
     return command and command.split()[-1]
 

@@ -1,4 +1,4 @@
-"""faulthandler's dumps, fresh from a kernel or pasted among other text."""
+"""Reads faulthandler's dumps, fresh from a kernel or pasted among other text."""
 
 import codecs
 import re
@@ -43,7 +43,8 @@ class Dump:
 
 
 def last_dump(text: str) -> Dump:
-    """The latest crash in `text`, or else the latest stack, with its own thread's frames only."""
+    """Return the latest crash in `text`, or else the latest stack, with only its thread's
+    frames."""
     text = text[max(text.rfind(FATAL), text.rfind(_WINDOWS_FATAL), 0) :]
     signal = next((name for why, name in _SIGNALS.items() if text.startswith(FATAL + why)), None)
     start = max((heading.end() for heading in _HEADING.finditer(text)), default=None)

@@ -1,4 +1,4 @@
-"""Exit statuses: of this machine's processes, and as people type them and logs state them.
+"""Reads exit statuses: those of this machine's processes, and those that people or logs state.
 
 An `Exit` with only a signal is the system's word. One whose code stands for its signal (139 and
 SIGSEGV) is an inference, since a program can exit with that code too: see `is_inferred`.
@@ -46,7 +46,7 @@ _THIS_SYSTEM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux"
 
 
 def exit_of(returncode: int | None, wrapped: bool = False) -> Exit:
-    """Of a process of this machine. A wrapper script reports its child's signal as a code."""
+    """Read a local process's return code. A wrapper script gives its child's signal as a code."""
     if returncode is None:
         return Exit()
     if returncode >= 0:
@@ -58,7 +58,7 @@ def exit_of(returncode: int | None, wrapped: bool = False) -> Exit:
 
 
 def read_exit(value: str | int | None, os: str | None = None) -> Exit:
-    """A signal's name, or a code as Python, a shell or Windows gives it. Raises ValueError."""
+    """Read a signal's name, or a code of Python, a shell or Windows. Raise ValueError otherwise."""
     text = value.strip().replace("\u2212", "-").upper() if isinstance(value, str) else value
     if text is None or text == "":
         return Exit()
@@ -79,14 +79,14 @@ def read_exit(value: str | int | None, os: str | None = None) -> Exit:
 
 
 def on_system(exit: Exit, os: str | None) -> Exit:
-    """Reads the code again: 138 is SIGUSR1 on Linux, SIGBUS on macOS and only a code on Windows."""
+    """Read the code for a system: 138 is SIGUSR1 on Linux, SIGBUS on macOS, a code on Windows."""
     if exit.code is None or (exit.signal and not is_inferred(exit)):
         return exit
     return _from_number(exit.code, os)
 
 
 def is_inferred(exit: Exit) -> bool:
-    """Whether the signal was read out of the code, which a program could also exit with."""
+    """Tell whether the signal was read out of the code, which a program could also exit with."""
     if exit.code is None or exit.signal is None:
         return False
     return any(_signal_in(exit.code, os) == exit.signal for os in _SIGNALS)

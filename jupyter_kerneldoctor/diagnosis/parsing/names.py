@@ -1,4 +1,4 @@
-"""What one statement does with the kernel's names."""
+"""Finds what one statement does with the kernel's names."""
 
 import ast
 import re
@@ -32,7 +32,7 @@ class Names:
 
 
 def read_names(statement: ast.stmt, imports: Mapping[str, str]) -> tuple[Names, Names]:
-    """What it does at once, and what the functions that it defines do when they are called."""
+    """Return what a statement does at once, and what its functions do when they are called."""
     now, later = Names(), Names()
     for node, is_deferred in _walk(statement, False):
         names = later if is_deferred else now
@@ -62,7 +62,7 @@ def read_names(statement: ast.stmt, imports: Mapping[str, str]) -> tuple[Names, 
 
 
 def imported_paths(statement: ast.stmt) -> Iterator[tuple[str, str]]:
-    """Each name that it imports, with the dotted path behind it."""
+    """Return each name that the statement imports, with the dotted path behind it."""
     for node in ast.walk(statement):
         if isinstance(node, ast.Import):
             for alias in node.names:

@@ -1,4 +1,4 @@
-"""A cell as a list of statements. It need not be whole, valid, or of this version of Python."""
+"""Splits a cell into statements. It need not be whole, valid, or of this version of Python."""
 
 import bisect
 import itertools
@@ -20,13 +20,13 @@ class Statement:
 
     @property
     def names(self) -> list[str]:
-        """Without attributes."""
+        """Return the statement's names, without attributes."""
         pairs = itertools.pairwise(("", *self.words))
         return [word for before, word in pairs if word.isidentifier() and before != "."]
 
     @property
     def calls(self) -> list[str]:
-        """What it calls, and the attributes that it reads, which can compute as much."""
+        """Return what the statement calls, and the attributes it reads, which can compute too."""
         triples = zip(("", *self.words), self.words, (*self.words[1:], ""), strict=False)
         return [
             w
@@ -36,12 +36,12 @@ class Statement:
 
     @property
     def defines(self) -> str | None:
-        """The function or class that it begins."""
+        """Return the function or class that the statement begins."""
         words = self.words[self.words[0] == "async" :]
         return words[1] if words[:1] in (("def",), ("class",)) and words[1:] else None
 
     def binds(self) -> list[str]:
-        """The names that it sets, and not those whose items or attributes it sets."""
+        """Return the names that are set, but not those whose items or attributes are set."""
         if self.defines:
             return [self.defines]
         words, depth, targets_end = self.words, 0, 0
@@ -58,7 +58,7 @@ class Statement:
         ]
 
     def imports(self) -> Iterator[tuple[str, str]]:
-        """Each name that it binds, with the top-level module behind it."""
+        """Return each name that the statement imports, with the top-level module behind it."""
         text = " ".join(word for word in self.words if word not in "()").replace(" . ", ".")
         if match := re.fullmatch(r"(?:from (\w+)\S* )?import (.+)", text):
             for item in match[2].split(" , "):
@@ -85,6 +85,6 @@ def _word(token: Node) -> str:
 
 
 def block_of(heading: Statement, cell: list[Statement]) -> list[Statement]:
-    """The heading, and all that is indented beneath it."""
+    """Return the heading, and all that is indented beneath it."""
     after = cell[cell.index(heading) + 1 :]
     return [heading, *itertools.takewhile(lambda each: each.indent > heading.indent, after)]

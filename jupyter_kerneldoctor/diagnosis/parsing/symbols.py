@@ -1,4 +1,4 @@
-"""Demangled C, C++ and Rust function names, cut down to what a person would call them."""
+"""Cuts demangled C, C++ and Rust function names down to what a person would call them."""
 
 import re
 
@@ -60,7 +60,7 @@ def short_name(function: str) -> str:
 
 
 def _after_group(text: str, start: int) -> int:
-    """Where the bracket at `start` closes. In parentheses, < and > may be comparisons."""
+    """Find where the bracket at `start` closes. In parentheses, < and > may be comparisons."""
     expected: list[str] = []
     for at in range(start, len(text)):
         character = text[at]

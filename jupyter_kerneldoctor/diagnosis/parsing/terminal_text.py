@@ -1,4 +1,4 @@
-"""Untrusted text, made safe to show in a terminal or a log."""
+"""Makes untrusted text safe to show in a terminal or a log."""
 
 import re
 
@@ -9,7 +9,7 @@ _FROM_FIRST_TO_LAST_RAW = re.compile(rf"{_RAW}(?:[^\n]{{0,40}}?{_RAW})+")
 
 
 def printable(text: str) -> str:
-    """Kernel text that cannot move the cursor, retitle the window or reorder a line."""
+    """Escape whatever could move the cursor, retitle the window or reorder a line."""
     text = _ANSI.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
@@ -20,7 +20,7 @@ def without_raw_bytes(text: str) -> str:
 
 
 def _left_out(match: re.Match[str]) -> str:
-    """A few are more likely the accents of another encoding."""
+    """Keep a few odd bytes, which are more likely the accents of another encoding."""
     count = len(re.findall(_RAW, match[0]))
     return "[bytes that are not text]" if count >= max(3, len(match[0]) / 8) else match[0]
 

@@ -57,7 +57,7 @@ def tokenize(text: str) -> Iterator[Node]:
 
 
 def nest(tokens: list[Node]) -> list[Node]:
-    """Puts tokens inside their brackets, and keeps only the line ends that end a statement."""
+    """Put tokens inside their brackets, and keep only the line ends that end a statement."""
     closed = _closed_brackets(tokens)
     stack = [Node("", "", -1, -1)]
     previous = "\n"

@@ -1,1 +1,1 @@
-"""The operator's view: a line in the log for each incident, and the summary of many such logs."""
+"""Writes a line to the log for each incident, and sums up many such logs for an operator."""

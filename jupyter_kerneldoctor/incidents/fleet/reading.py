@@ -20,7 +20,7 @@ _NUMBERS = re.compile(rb"(?:,\d{1,3})*")
 
 
 def records_in(stream: IO[bytes]) -> Iterator[Record | None]:
-    """None for each that is cut, damaged or of a later version. A line may have any length."""
+    """Yield each record, or None for one that is cut, damaged or of a later version."""
     rest = b""
     for piece in read_text(stream):
         text = rest + piece.encode()

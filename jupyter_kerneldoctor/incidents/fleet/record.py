@@ -1,4 +1,4 @@
-"""An incident as one line for the server's log. It holds no source, output or value."""
+"""Writes an incident as one line for the server's log, with no source, output or value."""
 
 import contextlib
 import getpass

@@ -45,7 +45,7 @@ def summarise(
 def _groups(
     records: Iterable[Record], key: Callable[[Record], Hashable]
 ) -> list[tuple[Hashable, list[Record]]]:
-    """Largest first. Those whose key is not known are in none."""
+    """Group the records, the largest group first. One whose key is not known is left out."""
     groups = collections.defaultdict(list)
     for record in records:
         groups[key(record)].append(record)
@@ -67,7 +67,7 @@ def _images(records: Sequence[Record]) -> list[Json]:
 
 
 def _news(image: str, history: Sequence[Record], records: Sequence[Record]) -> Json:
-    """What no earlier image had. Only its own earlier tags count, if it has any."""
+    """Find what no earlier image had. Only an image's own earlier tags count, if it has any."""
     order = list(dict.fromkeys(each.image for each in history if each.image))
     earlier = order[: order.index(image)]
     earlier = [each for each in earlier if _repository(each) == _repository(image)] or earlier

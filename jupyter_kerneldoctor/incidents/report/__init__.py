@@ -1,1 +1,1 @@
-"""Incidents as text: for a terminal, an issue tracker, or a Python interpreter."""
+"""Writes incidents as text for a terminal, an issue tracker, or a Python interpreter."""

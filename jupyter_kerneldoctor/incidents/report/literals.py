@@ -32,8 +32,8 @@ class NotPython(ValueError):
 
 
 class Span(NamedTuple):
-    """The part of the source between the quotes, or after the `#` or the magic's name.
-    An `inner` one is a part of an f-string, and lies within that string's span."""
+    """A span is the part of the source between the quotes, or after the `#` or the magic's name. An
+    `inner` one is a part of an f-string, and lies within that string's span."""
 
     kind: Literal["string", "inner", "comment", "arguments", "body"]
     start: int
@@ -42,7 +42,7 @@ class Span(NamedTuple):
 
 
 def literals(source: str) -> list[Span]:
-    """Raises NotPython. The lines of `source` must end with a line feed."""
+    """Find the spans, or raise NotPython. The lines of `source` must end with a line feed."""
     spans, start = [], 0
     while magic := _CELL_MAGIC.match(source, start):
         spans.append(Span("arguments", *magic.span(2), magic[2]))

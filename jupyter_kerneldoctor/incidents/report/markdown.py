@@ -1,4 +1,4 @@
-"""An incident as a bug report in Markdown, fit to paste into a public issue tracker."""
+"""Writes an incident as a bug report in Markdown, fit to paste into a public issue tracker."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -175,7 +175,7 @@ def _section(
 
 
 def _prose(text: str, limit: int = MAX_SENTENCE) -> str:
-    """One line that holds no markup but simple code spans, and that pings nobody."""
+    """Return one line that holds no markup but simple code spans, and that pings nobody."""
     parts = _CODE_SPAN.split(_clip(one_line(text), limit))
     return "".join(part if index % 2 else _escape(part) for index, part in enumerate(parts))
 
@@ -203,7 +203,7 @@ def _block(lines: Sequence[str], language: str, from_end: bool = False) -> str:
 
 
 def _clip(text: str, limit: int) -> str:
-    """Keeps both ends: a fatal message may trail a long progress bar."""
+    """Keep both ends, because a fatal message may trail a long progress bar."""
     half = (limit - 7) // 2
     return text if len(text) <= limit else f"{text[:half]} [...] {text[-half:]}"
 

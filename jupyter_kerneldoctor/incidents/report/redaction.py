@@ -38,7 +38,7 @@ _LONG_WORD = re.compile(r"""(?<![^\s"'=])[A-Za-z0-9+][\w+/-]{31,}={0,2}(?![^\s"'
 
 
 class Redactor:
-    """Knows the general forms, and the names and secrets that it is given."""
+    """A redactor knows the general forms, and the names and secrets that it is given."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Redactor:
 
     @classmethod
     def for_incident(cls, incident: Incident, secrets: Iterable[str] = ()) -> "Redactor":
-        """Learns names from this machine and from the incident, which may be another machine's."""
+        """Learn names from this machine and from the incident, which may be another machine's."""
         runtime = incident.runtime
         places = [runtime.interpreter, runtime.prefix, runtime.cwd, *runtime.import_path]
         places += [frame.file for frame in incident.python_stack]

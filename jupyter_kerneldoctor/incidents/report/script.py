@@ -1,4 +1,4 @@
-"""The cells that a kernel ran, as one script for plain Python.
+"""Writes the cells that a kernel ran, as one script for plain Python.
 
 Each cell is a string that a small runner executes. Pasted in as code, one syntax error, `await`
 or `sys.exit` in an earlier cell would keep the script from ever reaching the fatal one."""
@@ -129,7 +129,7 @@ def _whole_lines(ran: RanCell) -> str:
 
 
 def _literal(source: str) -> str:
-    """`source` between two line breaks, as close to how it was typed as a string can be."""
+    """Quote `source` between two line breaks, as close to how it was typed as a string can be."""
     text = "\n" + source.removesuffix("\n") + "\n"
     if printable(text) == text:
         for quotes in ('"""', "'''"):

@@ -1,4 +1,4 @@
-"""A diagnosis as plain text, for terminals and the server's log."""
+"""Writes a diagnosis as plain text, for terminals and the server's log."""
 
 from collections.abc import Callable
 
@@ -59,7 +59,7 @@ def format_paragraph(incident: Incident, diagnosis: Diagnosis) -> str:
 
 
 def format_for_cell(incident: Incident) -> list[str]:
-    """An error's traceback, whose first line is its name and value."""
+    """Return an error's traceback, whose first line is its name and value."""
     lines = [f"{ERROR_NAME}: {one_line(incident.diagnosis.summary)}", format_line(incident.cell)]
     for fix in incident.diagnosis.fixes[:1]:
         lines.append(f"Try: {one_line(fix.text)}")

@@ -1,1 +1,1 @@
-"""What is kept on disk: incidents, and the flight records of live kernels."""
+"""Keeps incidents, and the flight records of live kernels, on disk."""

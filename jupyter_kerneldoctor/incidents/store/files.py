@@ -1,4 +1,4 @@
-"""Private JSON files that a reader, on any host, sees whole or not at all."""
+"""Writes private JSON files that a reader, on any host, sees whole or not at all."""
 
 import contextlib
 import json
@@ -35,7 +35,7 @@ def write_json(path: Path, value: Json) -> None:
 
 
 def read_json(path: Path) -> Json:
-    """Raises ValueError for anything but an object of a schema that this release knows."""
+    """Raise ValueError for anything but an object of a schema that this release knows."""
     with path.open("rb") as file:
         if os.fstat(file.fileno()).st_size > LARGEST_FILE:
             raise ValueError(f"it is larger than {LARGEST_FILE >> 20} MB")

@@ -1,4 +1,4 @@
-"""Flight records: one small file for each live kernel, and how to tell that its server is gone."""
+"""Keeps one small flight record for each live kernel, and tells when its server is gone."""
 
 import functools
 import os
@@ -59,7 +59,7 @@ def this_place() -> Place:
 
 
 def is_lost(place: Place, processes: tuple[Process, ...], silent_seconds: float) -> bool:
-    """Whether a record's server and kernel are both gone."""
+    """Tell whether a record's server and kernel are both gone."""
     here = this_place()
     if place == here:
         return not any(process.is_running() for process in processes)

@@ -15,7 +15,7 @@ def this_holder() -> str:
 
 
 def as_it_stands(incident: Json) -> Json:
-    """Of a server on another host, nothing can be told."""
+    """Mark the copy as dropped if its server has ended, which only the same host can tell."""
     rescue = incident.get("rescue")
     if not (rescue and rescue.get("state") == "available" and (holder := rescue.get("holder"))):
         return incident

@@ -1,4 +1,4 @@
-"""One file for each incident. There is no index and no lock, so servers can share a folder."""
+"""Stores one file for each incident. There is no index or lock, so servers can share a folder."""
 
 import os
 import re
@@ -58,7 +58,7 @@ def keeps_variables(incident: Json) -> bool:
 
 
 def brief(incident: Json) -> Json:
-    """Without the bulky fields."""
+    """Return the incident without its bulky fields."""
     kept = {name: value for name, value in incident.items() if name not in BULKY_FIELDS}
     memory, cell = kept.get("memory"), kept.get("cell")
     if isinstance(memory, dict):
@@ -86,7 +86,7 @@ def _stored_entry(incident: Json, file: os.stat_result) -> _Entry:
 
 
 class IncidentStore:
-    """Works on JSON, so that fields which a later release added survive an update."""
+    """The store works on JSON, so that fields which a later release added survive an update."""
 
     def __init__(self, warn: Callable[[str], object], folder: Path | None = None) -> None:
         self.folder = folder or data_folder() / "incidents"
@@ -121,7 +121,7 @@ class IncidentStore:
         return found and as_it_stands(found)
 
     def update(self, incident_id: str, changes: Json) -> Json | None:
-        """None if it has been deleted."""
+        """Return the changed incident, or None if it has been deleted."""
         with self._lock:
             if (incident := self.get(incident_id)) is not None:
                 incident = {**incident, **changes}
@@ -129,7 +129,7 @@ class IncidentStore:
             return incident
 
     def delete(self, incident_id: str) -> None:
-        """For an id that `get` or `list` gave."""
+        """Delete an incident whose id came from `get` or `list`."""
         with self._lock:
             path = self._path(incident_id)
             if self._unsaved.pop(incident_id, None) is None or path.exists():
@@ -144,7 +144,7 @@ class IncidentStore:
         before: tuple[datetime, str] | None = None,
         limit: int | None = None,
     ) -> list[Json]:
-        """Briefs, newest first. `before` is a time and an id."""
+        """Return brief incidents, newest first. `before` is a time and an id."""
         return [
             as_it_stands(entry.brief)
             for entry in self._entries()
@@ -194,7 +194,7 @@ class IncidentStore:
         return tuple(entries[name] for name in order)
 
     def _scan(self) -> None:
-        """Reads only the files that changed, so a bad one is warned about once."""
+        """Read only the files that changed, so a bad one is warned about once."""
         known, self._read = self._read, {}
         try:
             files = json_files(self.folder)

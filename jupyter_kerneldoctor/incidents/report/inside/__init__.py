@@ -1,2 +1,1 @@
-"""Copied into each reproducer, which the kernel's own Python runs: standard library only,
-Python 3.7 syntax."""
+"""The kernel's Python runs this in reproducers: use only the standard library and 3.7 syntax."""
