@@ -4,6 +4,7 @@ thread and a cell's, or if neither is given, of all.
 pystack runs here and not in the server, so that it can be cut off, and can crash alone.
 """
 
+import ctypes
 import json
 import os
 import sys
@@ -16,8 +17,9 @@ MOST_FRAMES = 200
 def _native_stacks(executable: str) -> dict[int, list[Any]]:
     from pystack.engine import NativeReportingMode, StackMethod, get_process_threads_for_core
 
-    assert sys.platform == "linux"
-    core = Path(f"/proc/self/fd/{os.memfd_create('core')}")  # Stacks hold values: never on disk.
+    # Stacks hold values, so they never go to disk. conda's `os` may lack this call.
+    create = getattr(os, "memfd_create", None) or ctypes.CDLL(None).memfd_create
+    core = Path(f"/proc/self/fd/{create(b'core', 0)}")
     core.write_bytes(sys.stdin.buffer.read())
     threads = get_process_threads_for_core(
         core, Path(executable), native_mode=NativeReportingMode.ALL, method=StackMethod.ELF_DATA
