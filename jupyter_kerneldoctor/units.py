@@ -1,4 +1,4 @@
-"""Words sizes and times as people say them."""
+"""Words sizes, times and counts as people say them."""
 
 
 def size(count: float) -> str:
@@ -16,3 +16,7 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 0.95 else f"{max(seconds, 0.1):.1f} s"
+
+
+def counted(count: int | str, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..model import Fix
 from ..system.installs.disk import holds, names_in
 from .cuda_builds import Build, Numbers, cuda_builds
-from .results import Check, Status
+from .results import Check, CheckStatus
 from .target import Outcome, Target, release
 
 MAX_SCANNED_BYTES = 1024 * 1024 * 1024
@@ -51,7 +51,9 @@ def judge(build: Build, machine: Machine) -> list[Check]:
         return [Check("cuda", "ok", f"{built}. With no NVIDIA driver here, it uses the CPU.")]
     problems = []
 
-    def report(status: Status, summary: str, fix: str, *evidence: str, id: str = "cuda") -> None:
+    def report(
+        status: CheckStatus, summary: str, fix: str, *evidence: str, id: str = "cuda"
+    ) -> None:
         problems.append(Check(id, status, summary, evidence, (Fix(fix),)))
 
     # From CUDA 11, a driver runs every release of its own major version.

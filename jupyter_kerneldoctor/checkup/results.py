@@ -6,13 +6,13 @@ from typing import Literal
 from ..model import Diagnosis, Fix, Runtime
 
 # A fault was seen to fail, or cannot work. A warning may never bite.
-Status = Literal["ok", "skipped", "warning", "fault"]
+CheckStatus = Literal["ok", "skipped", "warning", "fault"]
 
 
 @dataclass(frozen=True)
 class Check:
     id: str
-    status: Status
+    status: CheckStatus
     summary: str
     evidence: tuple[str, ...] = ()
     fixes: tuple[Fix, ...] = ()
@@ -26,7 +26,7 @@ class KernelCheckup:
     runtime: Runtime
     checks: tuple[Check, ...]
 
-    def count(self, status: Status) -> int:
+    def count(self, status: CheckStatus) -> int:
         return sum(check.status == status and not check.same_as for check in self.checks)
 
 

@@ -19,7 +19,7 @@ from ..system.installs.packages import Package, python_packages
 from ..system.installs.runtime import with_installer
 
 MAX_ANSWER_BYTES = 1024 * 1024
-_ERRAND = Path(__file__).parent / "inside" / "errand.py"
+_TASKS = Path(__file__).parent / "inside" / "tasks.py"
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class Target:
     def first_of(self, *names: str) -> Package | None:
         return next((self.packages[name] for name in names if name in self.packages), None)
 
-    def run(self, errand: str, **arguments: Any) -> Outcome:
-        request = {"errand": errand, "import_path": self.import_path, "arguments": arguments}
+    def run(self, task: str, **arguments: Any) -> Outcome:
+        request = {"task": task, "import_path": self.import_path, "arguments": arguments}
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             question, answer = Path(folder, "request.json"), Path(folder, "answer.json")
             question.write_text(json.dumps(request), "utf-8")
-            argv = [self.runtime.interpreter or "", "-u", *map(str, (_ERRAND, question, answer))]
+            argv = [self.runtime.interpreter or "", "-u", *map(str, (_TASKS, question, answer))]
             try:
                 with Child(argv, self.env, folder) as child:
                     ending = child.wait(self.limit)

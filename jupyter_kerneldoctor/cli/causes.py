@@ -10,8 +10,9 @@ from ..diagnosis.facts import OF_A_KERNEL
 from ..diagnosis.loading import CATEGORIES
 from ..diagnosis.operator_files import load_catalogue
 from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.report.text import format_fixes
 from ..model import Evidence, Fix
-from .terminal import CommandError, add_json_flag, complain, print_json, styled
+from .terminal import CommandError, add_json_flag, print_error, print_json, styled
 
 _PAGE_HEAD = """# Known causes
 
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         print("\n".join(_listing(causes)))
     # Last, so that they do not scroll away; the status lets an operator check files in a script.
     for problem in problems:
-        complain(problem)
+        print_error(problem)
     return 1 if problems else 0
 
 
@@ -89,14 +90,7 @@ def _in_full(cause: Cause) -> Iterator[str]:
     yield styled(one_line(cause.title))
     yield one_line(f"({cause.category}; {cause.id}; {cause.origin or 'built in'})")
     yield "\n" + one_line(_explanation(cause))
-    if fixes := _fixes(cause):
-        yield "\n" + styled("What to do")
-    for number, fix in enumerate(fixes, 1):
-        yield f"  {number}. {one_line(fix.text)}"
-        if fix.command:
-            yield f"       {one_line(fix.command)}"
-        if fix.risk:
-            yield f"     Risk: {one_line(fix.risk)}"
+    yield from format_fixes(_fixes(cause), styled)
     if sample := _sample(cause):
         yield f"\n{styled('Example')}\n  {one_line(sample)}"
     if cause.docs:

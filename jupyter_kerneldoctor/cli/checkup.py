@@ -6,12 +6,13 @@ import sys
 
 from jupyter_client.kernelspec import KernelSpecManager
 
-from ..checkup.examine import Examiner
 from ..checkup.results import Check, KernelCheckup
+from ..checkup.runner import CheckupRunner
 from ..diagnosis.operator_files import load_catalogue
 from ..diagnosis.parsing.terminal_text import one_line, printable
 from ..serial import to_json
-from .terminal import CommandError, add_json_flag, complain, print_json, styled
+from ..units import counted
+from .terminal import CommandError, add_json_flag, print_error, print_json, styled
 
 MAX_TIMEOUT = 3600
 
@@ -43,13 +44,13 @@ def run(arguments: argparse.Namespace) -> int:
     except OSError:
         raise CommandError("the current folder no longer exists", 2) from None
     found = (lambda check: None) if arguments.json else _show
-    examiner = Examiner(cwd, arguments.timeout, load_catalogue(complain), _progress, found)
+    runner = CheckupRunner(cwd, arguments.timeout, load_catalogue(print_error), _progress, found)
     results = []
     try:
         for name, folder in specs.items():
             if not arguments.json:
                 _say(styled(one_line(f"{name} ({folder})")))
-            results.append(examiner.examine(name, folder))
+            results.append(runner.check_kernel(name, folder))
             if not arguments.json:
                 _say("")
     finally:
@@ -110,9 +111,6 @@ def _show(check: Check) -> None:
 
 
 def _verdict(results: list[KernelCheckup]) -> str:
-    def counted(number: int, noun: str) -> str:
-        return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
-
-    faults = counted(sum(result.count("fault") for result in results), "fault")
-    warnings = counted(sum(result.count("warning") for result in results), "warning")
+    faults = counted(sum(result.count("fault") for result in results) or "no", "fault")
+    warnings = counted(sum(result.count("warning") for result in results) or "no", "warning")
     return f"Found {faults} and {warnings} in {counted(len(results), 'kernel')}."

@@ -4,9 +4,10 @@ import argparse
 
 from ..incidents.store.incidents import keeps_variables
 from ..serial import Json
+from ..units import counted
 from .lookup import find_stored, open_store
 from .servers import ask, server_with_kernel
-from .terminal import CommandError, add_json_flag, complain, print_json
+from .terminal import CommandError, add_json_flag, print_error, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
             )
             if arguments.id is not None:
                 raise CommandError(message)
-            complain(message)
+            print_error(message)
             continue
         if keeps_variables(incident):
             _discard_variables(incident)
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json({"deleted": deleted})
     else:
-        print(f"Deleted {deleted} incident{'' if deleted == 1 else 's'}.")
+        print(f"Deleted {counted(deleted, 'incident')}.")
     return 0
 
 
@@ -50,4 +51,4 @@ def _discard_variables(incident: Json) -> None:
     if server := server_with_kernel(incident["kernel"]["id"]):
         ask(server, "DELETE", f"api/kerneldoctor/incidents/{incident['id']}/restore")
     else:
-        complain(f"the server that keeps the variables of {incident['id']} cannot be reached.")
+        print_error(f"the server that keeps the variables of {incident['id']} cannot be reached.")

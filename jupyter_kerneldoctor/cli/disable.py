@@ -8,10 +8,6 @@ from ..standalone import enabling
 from .enable import change_each_file
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
-
-
 def run(arguments: argparse.Namespace) -> int:
     changed = []
 

@@ -6,11 +6,7 @@ from pathlib import Path
 
 from ..diagnosis.parsing.terminal_text import one_line
 from ..standalone import enabling
-from .terminal import complain
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+from .terminal import print_error
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,6 +29,6 @@ def change_each_file(change: Callable[[Path], None]) -> int:
         try:
             change(path)
         except (OSError, ValueError) as error:
-            complain(f"left {path} as it is: {getattr(error, 'strerror', None) or error}")
+            print_error(f"left {path} as it is: {getattr(error, 'strerror', None) or error}")
             status = 1
     return status

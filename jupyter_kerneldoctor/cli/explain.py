@@ -12,7 +12,7 @@ from ..diagnosis.parsing.terminal_text import one_line
 from ..incidents.report.text import format_diagnosis
 from ..model import Exit
 from ..serial import to_json
-from .terminal import CommandError, add_json_flag, complain, print_json, styled
+from .terminal import CommandError, add_json_flag, print_error, print_json, styled
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     try:
         exit = parse_exit(arguments.exit)
-        explanation = _explain(arguments.file, exit, load_catalogue(complain))
+        explanation = _explain(arguments.file, exit, load_catalogue(print_error))
     except LogError as error:
         raise CommandError(str(error)) from None
     if arguments.json:

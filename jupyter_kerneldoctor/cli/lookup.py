@@ -5,13 +5,13 @@ import argparse
 from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
 from ..serial import Json, from_json
-from .terminal import CommandError, complain
+from .terminal import CommandError, print_error
 
-GRAVE = ("death", "worker", "hang")
+SERIOUS_KINDS = ("death", "worker", "hang")
 
 
 def open_store() -> IncidentStore:
-    return IncidentStore(complain)
+    return IncidentStore(print_error)
 
 
 def add_id_argument(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +20,13 @@ def add_id_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def latest(store: IncidentStore, count: int, kinds: tuple[str, ...] = GRAVE) -> list[Json]:
+def latest(store: IncidentStore, count: int, kinds: tuple[str, ...] = SERIOUS_KINDS) -> list[Json]:
     return [incident for incident in store.list() if incident["kind"] in kinds][:count]
 
 
-def find_stored(store: IncidentStore, wanted: str | None, kinds: tuple[str, ...] = GRAVE) -> Json:
+def find_stored(
+    store: IncidentStore, wanted: str | None, kinds: tuple[str, ...] = SERIOUS_KINDS
+) -> Json:
     if wanted is None:
         ids = [incident["id"] for incident in latest(store, 1, kinds)]
     elif exact := store.get(wanted):

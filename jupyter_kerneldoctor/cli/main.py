@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 from ..version import __version__
-from .terminal import CommandError, complain
+from .terminal import CommandError, print_error
 
-# Each module has add_arguments(parser) and run(arguments), which returns the exit status.
+# Each module has run(arguments), which returns the exit status, and most have add_arguments.
 COMMANDS = {
     "status": ("status", "show running servers, their kernels, and recent deaths"),
     "list": ("listing", "list stored incidents"),
@@ -44,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=purpose, description=purpose)
         if words[:1] == [name]:
             module = importlib.import_module(f"{__package__}.{module_name}")
-            module.add_arguments(command)
+            if hasattr(module, "add_arguments"):
+                module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     if "run" not in arguments:
@@ -56,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except CommandError as error:
-        complain(str(error))
+        print_error(str(error))
         return error.status
     except KeyboardInterrupt:
         return 130

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from .report import deliver
+from .report import write_output
 from .terminal import CommandError
 from .trials import add_trial_arguments, run_trials
 
@@ -19,6 +19,6 @@ def run(arguments: argparse.Namespace) -> int:
     if file and (os.path.isdir(file) or not os.access(os.path.dirname(file) or ".", os.W_OK)):
         raise CommandError(f"cannot write {file}: give a file in a folder that you may write to.")
     result = run_trials("minimize", arguments)
-    deliver(result["script"], file)
+    write_output(result["script"], file)
     print(f"{result['note']} That took {result['trials']} trials.", file=sys.stderr)
     return 0

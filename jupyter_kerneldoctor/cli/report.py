@@ -24,11 +24,11 @@ def add_id_and_output(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    deliver(bug_report(find_incident(arguments.id), arguments.keep_strings), arguments.output)
+    write_output(bug_report(find_incident(arguments.id), arguments.keep_strings), arguments.output)
     return 0
 
 
-def deliver(text: str, file: str | None) -> None:
+def write_output(text: str, file: str | None) -> None:
     """Write UTF-8 whatever the locale, because Python and issue trackers read nothing else."""
     if file is None:
         sys.stdout.buffer.write(text.encode())

@@ -43,7 +43,7 @@ def is_available(incident: Json) -> bool:
 
 
 def amount(kept: Json) -> str:
-    return f"{kept['count']} variable{'s' * (kept['count'] != 1)} ({units.size(kept['size'])})"
+    return f"{units.counted(kept['count'], 'variable')} ({units.size(kept['size'])})"
 
 
 def _print_answer(answer: Json) -> None:

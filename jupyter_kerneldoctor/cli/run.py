@@ -10,7 +10,7 @@ import sys
 from ..probe import ADDRESS_VARIABLE
 from ..standalone.command import may_be_ipykernel
 from ..standalone.inside.split import WATCHED_VARIABLE, split
-from .terminal import CommandError, complain
+from .terminal import CommandError, print_error
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
             split(sys.executable, argv, may_be_ipykernel(argv))
         except OSError as error:
             with contextlib.suppress(OSError):
-                complain(f"the kernel is not watched: {error}")
+                print_error(f"the kernel is not watched: {error}")
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

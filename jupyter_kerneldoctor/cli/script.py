@@ -5,7 +5,7 @@ import argparse
 from ..incidents.report.script import NoScript, reproducer
 from .lookup import find_incident
 from .report import add_id_and_output as add_arguments
-from .report import deliver
+from .report import write_output
 from .terminal import CommandError
 
 __all__ = ["add_arguments", "run"]
@@ -16,5 +16,5 @@ def run(arguments: argparse.Namespace) -> int:
         script = reproducer(find_incident(arguments.id))
     except NoScript as reason:
         raise CommandError(str(reason)) from None
-    deliver(script, arguments.output)
+    write_output(script, arguments.output)
     return 0

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from .. import units
-from ..diagnosis.logs.errors import LogError
 from ..diagnosis.parsing.terminal_text import one_line
 from ..incidents.fleet.reading import records_in
 from ..incidents.fleet.record import Record, record_of
 from ..incidents.fleet.summary import summarise
 from ..model import Incident, Kind
 from ..serial import Json, from_json
+from ..units import counted
 from .listing import local_time
-from .lookup import GRAVE, open_store
+from .lookup import SERIOUS_KINDS, open_store
 from .since import add_since_option
 from .terminal import CommandError, add_json_flag, print_json, styled
 
@@ -37,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     found = _in_logs(arguments.files) if arguments.files else _in_store()
-    summary = summarise(found, [arguments.kind] if arguments.kind else GRAVE, arguments.since)
+    summary = summarise(
+        found, [arguments.kind] if arguments.kind else SERIOUS_KINDS, arguments.since
+    )
     if arguments.json:
         print_json(summary)
     else:
@@ -50,7 +52,7 @@ def _in_logs(files: Sequence[str]) -> Iterator[Record | None]:
         try:
             with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
                 yield from records_in(stream)
-        except (OSError, ValueError, LogError) as error:
+        except (OSError, ValueError) as error:
             raise CommandError(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
 
 
@@ -62,7 +64,7 @@ def _in_store() -> Iterator[Record]:
 
 def _lines(summary: Json, from_logs: bool) -> Iterator[str]:
     source = "" if from_logs else ", in your own store"
-    yield f"{_plural(summary['count'], 'incident')} of {_plural(summary['users'], 'user')}{source}."
+    yield f"{counted(summary['count'], 'incident')} of {counted(summary['users'], 'user')}{source}."
     if from_logs and not (summary["count"] or summary["left_out"]):
         yield "These logs have no record of ours. Are they those of the single-user servers?"
     notes = {
@@ -106,7 +108,3 @@ def _shortfall(group: Json) -> str:
         return text + "none showed how much more it needed"
     median, most = units.size(short["median"]), units.size(short["most"])
     return text + f"{group['measured']} asked for more, by {median} (median) and up to {most}"
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

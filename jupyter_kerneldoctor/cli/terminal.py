@@ -24,7 +24,7 @@ def styled(text: str, style: str = "bold") -> str:
     return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     print(f"jupyter kerneldoctor: {one_line(message)}", file=sys.stderr)
 
 

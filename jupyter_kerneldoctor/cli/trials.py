@@ -6,7 +6,7 @@ import math
 import sys
 
 from ..diagnosis.parsing.terminal_text import one_line, printable
-from ..incidents.proven import changes_from
+from ..incidents.trial_results import changes_from
 from ..serial import Json
 from ..system.memory.limits import parse_size
 from ..trials.job import Goal, Job, Options

@@ -7,10 +7,10 @@ from typing import get_args
 from ..model import FindingKind
 from . import situation, wording
 from .catalogue import Advice, Cause, Remedy
-from .data import CauseError
 from .facts import FACTS, FINDING_DETAILS, OF_A_KERNEL
 from .loading import CATEGORIES
-from .syntax import PatternError
+from .regex_syntax import PatternError
+from .toml_files import CauseError
 
 _ID = re.compile(r"[a-z0-9][a-z0-9-]{1,59}")
 _FINDING = re.compile(rf"(?:{'|'.join(get_args(FindingKind))})(?::[\w-]+)?")

@@ -19,7 +19,7 @@ _COLLECTING = {"append", "extend", "concat", "concatenate", "vstack", "hstack", 
 
 
 @dataclass(frozen=True)
-class Source:
+class NameSource:
     """This says where a name's value came from. `maker` is the class that was called for it."""
 
     library: str
@@ -29,21 +29,21 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Call:
+class LibraryCall:
     execution_count: int | None
-    source: Source
+    source: NameSource
 
 
 class Code:
     def __init__(self, earlier: Sequence[RanCell], cell: Cell | None) -> None:
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, NameSource] = {}
         self.imported: list[str] = []  # before the fatal line, the latest last
-        self.earlier_calls: list[Call] = []  # likewise
-        self.unchecked_calls: list[Call] = []
+        self.earlier_calls: list[LibraryCall] = []  # likewise
+        self.unchecked_calls: list[LibraryCall] = []
         for count, source in _within_limit(earlier):
             if source.lstrip().startswith("%%cython"):
                 names = _CYTHON_FUNCTION.findall(source)
-                self._sources |= {name: Source("cython", compiled=name) for name in names}
+                self._sources |= {name: NameSource("cython", compiled=name) for name in names}
             self._follow(statements(source), count)
 
         line = cell.line if cell else None
@@ -53,7 +53,7 @@ class Code:
         before = self._cell[: self._cell.index(on_line[0])] if on_line else self._cell
         self._follow(before, cell.execution_count if cell else None)
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[NameSource]:
         return [source for statement in self.fatal for source in self._known(statement)]
 
     def calls(self) -> list[str]:
@@ -62,7 +62,7 @@ class Code:
         made_by = [f"made:{name}" for source in self.sources() for name in source.made_by]
         return [*called, *makers, *made_by]
 
-    def compiled_call(self) -> Source | None:
+    def compiled_call(self) -> NameSource | None:
         calls = (self._unchecked(statement) for statement in self.fatal)
         return next((source for source in calls if source and source.compiled), None)
 
@@ -87,7 +87,7 @@ class Code:
             if statement.indent <= function_indent:
                 function = None
             for name, module in statement.imports():
-                self._sources[name] = Source(module)
+                self._sources[name] = NameSource(module)
                 self.imported.append(module)
             if words[0] == "@":
                 decorator = decorator or self._unchecked_name(statement.names[:1])
@@ -95,19 +95,21 @@ class Code:
                 function, function_indent = words[1], statement.indent
                 self._sources.pop(function, None)
                 if decorator:
-                    self._sources[function] = Source(decorator.library, compiled=function)
+                    self._sources[function] = NameSource(decorator.library, compiled=function)
                 decorator = None
             elif function:
                 if called := self._unchecked(statement):
                     self._sources.setdefault(function, called)
             else:
                 if called := self._unchecked(statement):
-                    self.unchecked_calls.append(Call(count, called))
+                    self.unchecked_calls.append(LibraryCall(count, called))
                 if "(" in words and words[0] not in ("import", "from"):
-                    self.earlier_calls += [Call(count, each) for each in self._known(statement)]
+                    self.earlier_calls += [
+                        LibraryCall(count, each) for each in self._known(statement)
+                    ]
                 self._assign(statement)
 
-    def _known(self, statement: Statement) -> list[Source]:
+    def _known(self, statement: Statement) -> list[NameSource]:
         return [self._sources[name] for name in _read_names(statement) if name in self._sources]
 
     def _assign(self, statement: Statement) -> None:
@@ -120,16 +122,16 @@ class Code:
             if source and not source.compiled:
                 compiled = target if source.library == "numba" else None
                 made = (maker or source.maker, compiled, tuple(statement.calls))
-                self._sources[target] = Source(source.library, *made)
+                self._sources[target] = NameSource(source.library, *made)
 
-    def _unchecked(self, statement: Statement) -> Source | None:
+    def _unchecked(self, statement: Statement) -> NameSource | None:
         """Find a call of a compiled function, or into a library that was loaded by hand."""
         if statement.words[0] in ("@", "def", "import", "from") or "(" not in statement.words:
             return None
         source = self._unchecked_name(_read_names(statement))
         return source if source and (source.compiled or source.library != "numba") else None
 
-    def _unchecked_name(self, names: Sequence[str]) -> Source | None:
+    def _unchecked_name(self, names: Sequence[str]) -> NameSource | None:
         sources = (self._sources[name] for name in names if name in self._sources)
         return next((source for source in sources if source.library in UNCHECKED), None)
 

@@ -64,7 +64,7 @@ STATUSES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Status:
+class ExitStatus:
     """`certain` is False when the only sign of a signal is a code that any program can give."""
 
     name: str
@@ -73,7 +73,7 @@ class Status:
     certain: bool = True
 
 
-def status_of(evidence: Evidence) -> Status | None:
+def status_of(evidence: Evidence) -> ExitStatus | None:
     code = evidence.exit.code
     if code is not None and abs(code) >= 2**32 and not evidence.exit.signal:
         return None
@@ -81,18 +81,18 @@ def status_of(evidence: Evidence) -> Status | None:
     if exit.signal and not is_inferred(exit):
         ending, meaning = STATUSES.get(exit.signal, ("outside", "a signal"))
         shown = "" if code is None else f"; exit code {code}"
-        return Status(exit.signal, ending, f"Ended by {exit.signal} ({meaning}){shown}.")
+        return ExitStatus(exit.signal, ending, f"Ended by {exit.signal} ({meaning}){shown}.")
     if code is None:
         return None
     # A signal too rare for any cause to name is less likely than a plain exit with its code.
     if exit.signal and exit.signal in STATUSES:
         ending, meaning = STATUSES[exit.signal]
         text = f"Exit code {code} stands for {exit.signal} ({meaning})."
-        return Status(exit.signal, ending, text, certain=_crash_was_seen(evidence, exit.signal))
+        return ExitStatus(exit.signal, ending, text, certain=_crash_was_seen(evidence, exit.signal))
     if (name := f"0x{code & 0xFFFFFFFF:08X}") in STATUSES:
         ending, meaning = STATUSES[name]
-        return Status(name, ending, f"Exit code {code} is Windows status {name} ({meaning}).")
-    return Status("code", "code", f"Exited with code {code}.")
+        return ExitStatus(name, ending, f"Exit code {code} is Windows status {name} ({meaning}).")
+    return ExitStatus("code", "code", f"Exited with code {code}.")
 
 
 def _crash_was_seen(evidence: Evidence, signal: str) -> bool:

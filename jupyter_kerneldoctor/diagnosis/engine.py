@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..model import Diagnosis, Evidence, Finding
 from . import python_frames
 from .catalogue import Catalogue, Cause
-from .endings import STATUSES, Status, status_of
+from .endings import STATUSES, ExitStatus, status_of
 from .parsing.dumps import last_dump
 from .transcript import Hit, Transcript
 from .verdict import Candidate, word
@@ -73,7 +73,7 @@ def _candidates(
     causes: Sequence[Cause],
     evidence: Evidence,
     transcript: Transcript,
-    status: Status | None,
+    status: ExitStatus | None,
     ending: str | None,
 ) -> Iterator[Candidate]:
     for cause in causes:

@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Any
 
-from .data import read_data
+from .toml_files import read_data
 
 _IN_PATH = re.compile(r"(?:site|dist)-packages[\\/]+([A-Za-z]\w{0,40})")
 _REPORTED = re.compile(r"(?:Faulting module (?:name|path):|# C  \[|panicked at |\[bt\] ).{1,300}")

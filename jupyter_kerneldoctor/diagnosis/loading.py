@@ -8,11 +8,11 @@ from typing import cast, get_args
 from ..model import Category, Confidence, Phase
 from . import wording
 from .catalogue import RANKS, REMEDY_RANKS, Advice, Catalogue, Cause, Experiment, Remedy
-from .data import DATA, CauseError, read_data, shared_fixes
 from .endings import ENDINGS, STATUSES
 from .patterns import Pattern
+from .regex_syntax import PatternError
 from .situation import SIGNS
-from .syntax import PatternError
+from .toml_files import DATA, CauseError, read_data, shared_fixes
 
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 _EXPERIMENT_FORMS = {

@@ -11,9 +11,9 @@ from jupyter_core.paths import jupyter_config_path
 
 from .catalogue import Catalogue, Cause, Remedy
 from .checks import check_cause, check_remedy
-from .data import CauseError, parse_toml
 from .loading import builtin_catalogue, parse_cause, parse_remedy
 from .logs.errors import LogError
+from .toml_files import CauseError, parse_toml
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_FILES = 100  # in each folder

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from .syntax import PatternError, check_speed, split
+from .regex_syntax import PatternError, check_speed, split
 
 MAX_LENGTH = 400
 MIN_KEYWORD = 4

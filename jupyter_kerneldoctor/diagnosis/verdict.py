@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..model import Clue, Confidence, Diagnosis, Evidence, Finding
 from . import facts, libraries, python_frames, remedies, wording
 from .catalogue import RANKS, Cause, Remedy
-from .endings import Status
+from .endings import ExitStatus
 from .parsing.terminal_text import one_line
 from .situation import situation_of
 from .transcript import Hit, Transcript
@@ -58,7 +58,7 @@ def word(
     ranked: Sequence[Candidate],
     evidence: Evidence,
     transcript: Transcript,
-    status: Status | None,
+    status: ExitStatus | None,
     known_remedies: Sequence[Remedy],
     survived: bool,
 ) -> Diagnosis:
@@ -109,7 +109,7 @@ def _captured(
     details: Sequence[Hit],
     evidence: Evidence,
     transcript: Transcript,
-    status: Status | None,
+    status: ExitStatus | None,
 ) -> dict[str, str]:
     captured: dict[str, str] = {}
     for hit in (*details[::-1], *best.support, best.hit):
@@ -146,7 +146,7 @@ def _clues(
     details: Sequence[Hit],
     evidence: Evidence,
     transcript: Transcript,
-    status: Status | None,
+    status: ExitStatus | None,
 ) -> Iterator[Clue]:
     best = ranked[0]
     fatal = next((c for c in ranked[1:] if c.cause.rank == "symptom" and c.hit), None)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ..model import Evidence, Fix, Runtime
 from .catalogue import Advice
-from .data import shared_fixes
 from .facts import runs_python
 from .shell import quote, runnable
+from .toml_files import shared_fixes
 
 MAX_SUMMARY = 140  # where JupyterLab cuts a toast
 # What a fix's `only` may name. Within a group, any one is enough.

@@ -10,8 +10,8 @@ from ..config import KernelDoctor
 from ..diagnosis.catalogue import Catalogue
 from ..diagnosis.code import READ_CHARACTERS
 from ..diagnosis.engine import diagnose, diagnose_error
-from ..diagnosis.living_story import with_living_story
-from ..diagnosis.memory_story import with_memory_story
+from ..diagnosis.hang_and_worker_details import with_hang_or_worker_details
+from ..diagnosis.memory_details import with_memory_details
 from ..diagnosis.python_frames import users_file
 from ..model import Cell, Diagnosis, Evidence, Hang, Incident, Kind, Rescue
 from ..system.installs.disk import read_text
@@ -50,13 +50,13 @@ def build_incident(
         copies = runtime_copies(runtime, mapped_files, evidence.runtime)
         evidence = replace(evidence, runtime_copies=copies)
         diagnosis = diagnose(evidence, catalogue)
-    diagnosis = with_memory_story(diagnosis, evidence, settings.memory_advice)
+    diagnosis = with_memory_details(diagnosis, evidence, settings.memory_advice)
     incident = Incident(
         id=incident_id,
         time=time.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
         kind=kind,
         kernel=draft.kernel,
-        diagnosis=with_living_story(diagnosis, evidence),
+        diagnosis=with_hang_or_worker_details(diagnosis, evidence),
         complete=draft.complete,
         fingerprint=fingerprint(kind, diagnosis, draft),
         notebook=draft.notebook,

@@ -16,8 +16,8 @@ from ..model import Hang, Incident, Kind
 from ..serial import Json, to_json
 from .building import build_incident
 from .draft import IncidentDraft
-from .proven import with_proven_fix
 from .store.incidents import IncidentStore, parse_time
+from .trial_results import with_proven_fix
 
 Action = Literal["created", "updated", "deleted"]
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")

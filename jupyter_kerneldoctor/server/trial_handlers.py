@@ -9,7 +9,7 @@ from tornado import web
 
 from ..containment import report_failure, start_thread
 from ..incidents.manager import IncidentManager
-from ..incidents.proven import changes_from
+from ..incidents.trial_results import changes_from
 from ..serial import Json
 from ..trials.job import Goal, Job, Options
 from .handlers import Handler, Refusal

@@ -6,10 +6,10 @@ one a pasted log. A remedy's may also have `line: CODE`, `earlier: CODE`, `loade
 `culprit: PACKAGE`, `changed: PACKAGE [since-start]` and `growth: steady`.
 """
 
-from jupyter_kerneldoctor.diagnosis.data import read_data
 from jupyter_kerneldoctor.diagnosis.engine import diagnose
 from jupyter_kerneldoctor.diagnosis.loading import builtin_catalogue
 from jupyter_kerneldoctor.diagnosis.parsing.exit_status import read_exit
+from jupyter_kerneldoctor.diagnosis.toml_files import read_data
 from jupyter_kerneldoctor.model import (
     Cell,
     Change,

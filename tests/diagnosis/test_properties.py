@@ -8,7 +8,7 @@ import pytest
 
 from jupyter_kerneldoctor.diagnosis.engine import diagnose, diagnose_error
 from jupyter_kerneldoctor.diagnosis.patterns import Pattern
-from jupyter_kerneldoctor.diagnosis.syntax import PatternError
+from jupyter_kerneldoctor.diagnosis.regex_syntax import PatternError
 from jupyter_kerneldoctor.model import Evidence, Exit
 
 from .examples import CATALOGUE, NOISE, evidence_of

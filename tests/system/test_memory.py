@@ -5,7 +5,7 @@ import types
 
 import pytest
 
-from jupyter_kerneldoctor.diagnosis.memory_story import with_memory_story
+from jupyter_kerneldoctor.diagnosis.memory_details import with_memory_details
 from jupyter_kerneldoctor.model import CellMemory, Diagnosis, Evidence, Memory, Sample
 from jupyter_kerneldoctor.system.memory import gpu, oom
 from jupyter_kerneldoctor.system.memory.alarm import Alarm
@@ -187,4 +187,4 @@ def test_an_earlier_cell_is_named_only_while_its_memory_is_held(given_back, name
     cells = (CellMemory(1, None, 0, 1, 400 * MB), CellMemory(2, None, 1, 2, -given_back * MB))
     evidence = Evidence(memory=Memory(peak=GB, cells=cells))
     diagnosis = Diagnosis("out-of-memory", "oom-kill", "likely", "", "")
-    assert ("In [1] added" in with_memory_story(diagnosis, evidence).explanation) == named
+    assert ("In [1] added" in with_memory_details(diagnosis, evidence).explanation) == named

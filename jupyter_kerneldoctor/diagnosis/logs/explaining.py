@@ -74,16 +74,16 @@ def _explain(
     lives = split_lives(read_lines(data))
     if ours := list(islice(own_verdicts(lives, catalogue), MAX_DEATHS)):
         return Explanation(ours[0], tuple(ours[1:]))
-    judge = _Judge(catalogue, lives, on_our_server)
+    verdicts = _VerdictCache(catalogue, lives, on_our_server)
     # How the server was stopped afterwards matters only when nothing else is known.
     shutdowns = [life for life in lives if life.is_shutdown]
     lives = [life for life in lives if not life.is_shutdown]
-    deaths = list(islice(_deaths(lives, judge), MAX_DEATHS))
-    latest, *earlier = deaths or [_likeliest([*shutdowns, *lives], judge)]
-    return Explanation(judge(latest, exit), tuple(map(judge, earlier)))
+    deaths = list(islice(_deaths(lives, verdicts), MAX_DEATHS))
+    latest, *earlier = deaths or [_likeliest([*shutdowns, *lives], verdicts)]
+    return Explanation(verdicts(latest, exit), tuple(map(verdicts, earlier)))
 
 
-class _Judge:
+class _VerdictCache:
     def __init__(self, catalogue: Catalogue, lives: Sequence[Life], on_our_server: bool) -> None:
         self._catalogue = catalogue
         whole = "\n".join(_lines(lives))
@@ -143,37 +143,39 @@ def _lines(lives: Sequence[Life]) -> list[str]:
     return [line.text for life in lives for line in life.lines]
 
 
-def _deaths(lives: Sequence[Life], judge: _Judge) -> Iterator[Sequence[Life]]:
+def _deaths(lives: Sequence[Life], verdicts: _VerdictCache) -> Iterator[Sequence[Life]]:
     """Yield the deaths lazily, newest first, because a log may hold thousands."""
     examined = 0
     end = len(lives)
     while end:
         start, life = end - 1, lives[end - 1]
-        if life.died or _is_late_output(lives, start, judge):
-            start = _start_of_loop(lives, start if life.died else start - 1, judge)
+        if life.died or _is_late_output(lives, start, verdicts):
+            start = _start_of_loop(lives, start if life.died else start - 1, verdicts)
             yield lives[max(start, end - _LOOP_KEPT) : end]
         elif examined < _LIVES_EXAMINED and _LAST_WORDS.search("\n".join(_lines([life]))):
             examined += 1
-            if judge.knows(life):
+            if verdicts.knows(life):
                 yield [life]
-        elif end == len(lives) > 1 and _is_cut_short(lives[-2], life, judge):
+        elif end == len(lives) > 1 and _is_cut_short(lives[-2], life, verdicts):
             yield [life]
         end = start
 
 
-def _is_cut_short(previous: Life, last: Life, judge: _Judge) -> bool:
+def _is_cut_short(previous: Life, last: Life, verdicts: _VerdictCache) -> bool:
     """A sure cause at the log's end is a death, unless it follows one that is explained."""
-    return judge([last]).confidence == "confirmed" and not (previous.died and judge.knows(previous))
+    return verdicts([last]).confidence == "confirmed" and not (
+        previous.died and verdicts.knows(previous)
+    )
 
 
-def _is_late_output(lives: Sequence[Life], at: int, judge: _Judge) -> bool:
+def _is_late_output(lives: Sequence[Life], at: int, verdicts: _VerdictCache) -> bool:
     """Tell whether the log's last lines belong to the death before them."""
     life, death = lives[at], lives[at - 1]
-    if at + 1 < len(lives) or not life.follows_death or not judge.knows(life):
+    if at + 1 < len(lives) or not life.follows_death or not verdicts.knows(life):
         return False
-    if judge.knows(death):
-        return judge([death]).cause == judge([life]).cause and death.repeats
-    clues = [clue.text for clue in judge([life]).evidence if clue.source == "log"]
+    if verdicts.knows(death):
+        return verdicts([death]).cause == verdicts([life]).cause and death.repeats
+    clues = [clue.text for clue in verdicts([life]).evidence if clue.source == "log"]
     for line in life.lines:
         if (gap(death.stamp, line.stamp) or 0) > _LATE_OUTPUT:
             return False
@@ -182,20 +184,20 @@ def _is_late_output(lives: Sequence[Life], at: int, judge: _Judge) -> bool:
     return True
 
 
-def _start_of_loop(lives: Sequence[Life], last: int, judge: _Judge) -> int:
+def _start_of_loop(lives: Sequence[Life], last: int, verdicts: _VerdictCache) -> int:
     """A restart loop is one death, unless its rounds died of different things."""
     first = last
-    categories = {judge([lives[last]]).category}
+    categories = {verdicts([lives[last]]).category}
     while first and lives[first].repeats and lives[first - 1].died:
         if last - first < _LOOP_KEPT:
-            categories.add(judge([lives[first - 1]]).category)
+            categories.add(verdicts([lives[first - 1]]).category)
             if len(categories - {"unknown"}) > 1:
                 break
         first -= 1
     return first
 
 
-def _likeliest(lives: Sequence[Life], judge: _Judge) -> Sequence[Life]:
+def _likeliest(lives: Sequence[Life], verdicts: _VerdictCache) -> Sequence[Life]:
     """Pick the life that the user most likely asks about, in a log that shows no death."""
     recent = reversed(lives[-_LIVES_EXAMINED:])
-    return next(([life] for life in recent if judge.knows(life)), lives[-1:])
+    return next(([life] for life in recent if verdicts.knows(life)), lives[-1:])

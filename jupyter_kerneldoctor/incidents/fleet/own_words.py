@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...diagnosis import facts, wording
 from ...diagnosis.catalogue import Catalogue
-from ...diagnosis.memory_story import with_memory_story
+from ...diagnosis.memory_details import with_memory_details
 from ...model import (
     Cell,
     Clue,
@@ -42,7 +42,7 @@ def in_own_words(incident: Incident, catalogue: Catalogue) -> Diagnosis:
         fixes=tuple(fix for fix in stored.fixes if fix in ours),
         docs=cause.docs,
     )
-    return with_memory_story(diagnosis, evidence)
+    return with_memory_details(diagnosis, evidence)
 
 
 def _without_text(incident: Incident) -> Evidence:

@@ -1,9 +1,9 @@
 """Writes a diagnosis as plain text, for terminals and the server's log."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from ...diagnosis.parsing.terminal_text import one_line, printable
-from ...model import Cell, Diagnosis, Incident
+from ...model import Cell, Diagnosis, Fix, Incident
 
 ERROR_NAME = "KernelDied"
 _WHAT_HAPPENED = {
@@ -26,21 +26,24 @@ def format_line(cell: Cell | None) -> str | None:
     return f"{cell_name(cell)}, line {cell.line}: {one_line(text)[:200]}"
 
 
+def format_fixes(fixes: Sequence[Fix], heading: Callable[[str], str]) -> Iterator[str]:
+    if fixes:
+        yield "\n" + heading("What to do")
+    for number, fix in enumerate(fixes, 1):
+        yield f"  {number}. {one_line(fix.text)}"
+        yield from (f"       {line}" for line in printable(fix.command or "").splitlines())
+        if fix.risk:
+            yield f"     Risk: {one_line(fix.risk)}"
+
+
 def format_diagnosis(diagnosis: Diagnosis, heading: Callable[[str], str] = str) -> str:
     lines = [
         heading(one_line(diagnosis.summary)),
         f"({one_line(f'{diagnosis.confidence}; {diagnosis.category}; {diagnosis.cause}')})",
         "",
         one_line(diagnosis.explanation),
+        *format_fixes(diagnosis.fixes, heading),
     ]
-    if diagnosis.fixes:
-        lines += ["", heading("What to do")]
-    for number, fix in enumerate(diagnosis.fixes, 1):
-        lines.append(f"  {number}. {one_line(fix.text)}")
-        if fix.command:
-            lines += [f"       {line}" for line in printable(fix.command).splitlines()]
-        if fix.risk:
-            lines.append(f"     Risk: {one_line(fix.risk)}")
     if diagnosis.evidence:
         lines += ["", heading("Why we think so")]
     lines += [f"  {one_line(f'{clue.source}: {clue.text}')}" for clue in diagnosis.evidence]

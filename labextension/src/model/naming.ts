@@ -51,8 +51,7 @@ export function inTodaysWords(text: string, incident: Incident, context: Context
   const { places, trans } = context;
   const count = incident.cell?.execution_count;
   const cell = cellIn(places.of(incident));
-  // Incidents that an earlier release stored say "cell 7".
-  const mention = new RegExp(`(?:In \\[${count}\\]|cell ${count}\\b)(, line \\d+)?`, 'g');
+  const mention = new RegExp(`In \\[${count}\\](, line \\d+)?`, 'g');
   return printable(text).replace(mention, (_, line?: string) => {
     if (!cell) {
       return `In [${count}]${line ?? ''}`;

@@ -13,9 +13,9 @@ from ..model import (
     ThreadActivity,
     WorkerDeath,
 )
-from .data import shared_fixes
 from .parsing.commands import mentions_python
 from .parsing.terminal_text import one_line
+from .toml_files import shared_fixes
 
 _MOST_THREADS = 4
 _FEWER_WORKERS = {
@@ -26,7 +26,7 @@ _FEWER_WORKERS = {
 _NO_WORKERS = {"DataLoader": "with num_workers=0", "joblib": "with n_jobs=1"}
 
 
-def with_living_story(diagnosis: Diagnosis, evidence: Evidence) -> Diagnosis:
+def with_hang_or_worker_details(diagnosis: Diagnosis, evidence: Evidence) -> Diagnosis:
     if evidence.worker_death:
         return _of_worker(diagnosis, evidence, evidence.worker_death)
     if evidence.activity:

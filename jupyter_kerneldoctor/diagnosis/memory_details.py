@@ -21,7 +21,7 @@ _LIMITS = {
 _WORTH_NAMING = 0.05  # of the kernel's peak
 
 
-def with_memory_story(diagnosis: Diagnosis, evidence: Evidence, advice: str = "") -> Diagnosis:
+def with_memory_details(diagnosis: Diagnosis, evidence: Evidence, advice: str = "") -> Diagnosis:
     """`advice` is the operator's. Other categories pass through unchanged."""
     if diagnosis.category != "out-of-memory":
         return diagnosis

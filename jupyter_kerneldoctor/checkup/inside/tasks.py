@@ -93,7 +93,7 @@ def main(request_file: str, answer_file: str) -> None:
         request = json.load(file)
     sys.path[:] = request["import_path"]
     del sys.argv[1:]
-    answer = globals()[request["errand"]](**request["arguments"])
+    answer = globals()[request["task"]](**request["arguments"])
     with open(answer_file, "w", encoding="utf-8") as file:
         json.dump(answer, file)
     # A package's threads or exit handlers could keep the process alive.

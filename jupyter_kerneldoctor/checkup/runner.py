@@ -13,12 +13,12 @@ from ..system.installs.duplicates import runtime_copies
 from ..system.installs.packages import Package
 from .cpu import check_cpu, cpu_features
 from .cuda import check_cuda
-from .hiding import check_shadowing
 from .imports import COMPILED_PARTS, USUAL, check_import
 from .installs import check_nightlies, check_pip_over_conda
 from .numpy_abi import built_for_numpy_1, check_numpy, is_mismatch
 from .openmp import check_openmp
 from .results import Check, KernelCheckup
+from .shadowed_modules import check_shadowing
 from .starting import start_kernel
 from .target import Outcome, Target
 
@@ -26,7 +26,7 @@ _LOCAL_PROVISIONERS = (None, "local-provisioner", "kerneldoctor")
 
 
 @dataclass(frozen=True)
-class Examiner:
+class CheckupRunner:
     """`limit` is the seconds allowed to each child. `doing` and `found` hear of the progress."""
 
     cwd: str
@@ -35,7 +35,7 @@ class Examiner:
     doing: Callable[[str], None]
     found: Callable[[Check], None]
 
-    def examine(self, name: str, folder: str) -> KernelCheckup:
+    def check_kernel(self, name: str, folder: str) -> KernelCheckup:
         runtime, checks = self._begin(name, folder)
         done: dict[tuple[str, str], Check] = {}
         for check in checks:
