@@ -1,8 +1,8 @@
-"""Sizes and times as people say them."""
+"""Words sizes, times and counts as people say them."""
 
 
 def size(count: float) -> str:
-    """In powers of 1024, as memory limits are set: 4 * 2**30 is "4 GB"."""
+    """Word a size in powers of 1024, as memory limits are set: 4 * 2**30 is "4 GB"."""
     for unit in ("bytes", "KB", "MB", "GB", "TB"):
         if abs(count) < 1000 or unit == "TB":
             break
@@ -16,3 +16,7 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 0.95 else f"{max(seconds, 0.1):.1f} s"
+
+
+def counted(count: int | str, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

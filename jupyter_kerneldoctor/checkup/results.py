@@ -1,4 +1,4 @@
-"""What a checkup finds."""
+"""Defines what a checkup finds."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,13 +6,13 @@ from typing import Literal
 from ..model import Diagnosis, Fix, Runtime
 
 # A fault was seen to fail, or cannot work. A warning may never bite.
-Status = Literal["ok", "skipped", "warning", "fault"]
+CheckStatus = Literal["ok", "skipped", "warning", "fault"]
 
 
 @dataclass(frozen=True)
 class Check:
     id: str
-    status: Status
+    status: CheckStatus
     summary: str
     evidence: tuple[str, ...] = ()
     fixes: tuple[Fix, ...] = ()
@@ -26,11 +26,11 @@ class KernelCheckup:
     runtime: Runtime
     checks: tuple[Check, ...]
 
-    def count(self, status: Status) -> int:
+    def count(self, status: CheckStatus) -> int:
         return sum(check.status == status and not check.same_as for check in self.checks)
 
 
 def fixes_from(diagnosis: Diagnosis) -> tuple[Fix, ...]:
-    """Without the advice to run a checkup, or to get the script of cells that never ran."""
+    """Return the fixes, without the advice to run a checkup or to get a script of the cells."""
     ours = "jupyter kerneldoctor"
     return tuple(fix for fix in diagnosis.fixes if not (fix.command or "").startswith(ours))

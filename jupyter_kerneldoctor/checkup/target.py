@@ -1,4 +1,4 @@
-"""The Python environment under examination: what it holds, and errands run inside it."""
+"""Lists what the checked Python environment holds, and runs tasks inside it."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from ..system.installs.packages import Package, python_packages
 from ..system.installs.runtime import with_installer
 
 MAX_ANSWER_BYTES = 1024 * 1024
-_ERRAND = Path(__file__).parent / "inside" / "errand.py"
+_TASKS = Path(__file__).parent / "inside" / "tasks.py"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Target:
 
     @cached_property
     def import_path(self) -> list[str]:
-        """Without the working folder: a checkup of numpy must not run the user's numpy.py."""
+        """Leave out the working folder: a checkup of numpy must not run the user's numpy.py."""
         cwd = real(self.runtime.cwd or os.sep)
         return [
             entry
@@ -49,7 +49,7 @@ class Target:
 
     @cached_property
     def packages(self) -> dict[str, Package]:
-        """By name: the one that an import would find."""
+        """Return, for each name, the package that an import would find."""
         found: dict[str, Package] = {}
         for site in self.import_path:
             for package in python_packages(site):
@@ -61,12 +61,12 @@ class Target:
     def first_of(self, *names: str) -> Package | None:
         return next((self.packages[name] for name in names if name in self.packages), None)
 
-    def run(self, errand: str, **arguments: Any) -> Outcome:
-        request = {"errand": errand, "import_path": self.import_path, "arguments": arguments}
+    def run(self, task: str, **arguments: Any) -> Outcome:
+        request = {"task": task, "import_path": self.import_path, "arguments": arguments}
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             question, answer = Path(folder, "request.json"), Path(folder, "answer.json")
             question.write_text(json.dumps(request), "utf-8")
-            argv = [self.runtime.interpreter or "", "-u", *map(str, (_ERRAND, question, answer))]
+            argv = [self.runtime.interpreter or "", "-u", *map(str, (_TASKS, question, answer))]
             try:
                 with Child(argv, self.env, folder) as child:
                     ending = child.wait(self.limit)
@@ -93,7 +93,7 @@ class Target:
         return self.pip("install", "--upgrade", package.name)
 
     def install(self, package: Package, requirement: str) -> str:
-        """With the tool that installed `package`."""
+        """Return a command for the tool that installed `package`."""
         if package.installer == "conda":
             return self.conda("install", requirement)
         return self.pip("install", requirement)

@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor causes`: the catalogue as a list, one cause in full, or a docs page."""
+"""`jupyter kerneldoctor causes` prints the catalogue, one cause in full, or a docs page."""
 
 import argparse
 import difflib
@@ -10,8 +10,9 @@ from ..diagnosis.facts import OF_A_KERNEL
 from ..diagnosis.loading import CATEGORIES
 from ..diagnosis.operator_files import load_catalogue
 from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.report.text import format_fixes
 from ..model import Evidence, Fix
-from .terminal import CommandError, add_json_flag, complain, print_json, styled
+from .terminal import CommandError, add_json_flag, print_error, print_json, styled
 
 _PAGE_HEAD = """# Known causes
 
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         print("\n".join(_listing(causes)))
     # Last, so that they do not scroll away; the status lets an operator check files in a script.
     for problem in problems:
-        complain(problem)
+        print_error(problem)
     return 1 if problems else 0
 
 
@@ -93,14 +94,7 @@ def _in_full(cause: Cause) -> Iterator[str]:
     yield styled(one_line(cause.title))
     yield one_line(f"({cause.category}; {cause.id}; {cause.origin or 'built in'})")
     yield "\n" + one_line(_explanation(cause))
-    if fixes := _fixes(cause):
-        yield "\n" + styled("What to do")
-    for number, fix in enumerate(fixes, 1):
-        yield f"  {number}. {one_line(fix.text)}"
-        if fix.command:
-            yield f"       {one_line(fix.command)}"
-        if fix.risk:
-            yield f"     Risk: {one_line(fix.risk)}"
+    yield from format_fixes(_fixes(cause), styled)
     if sample := _sample(cause):
         yield f"\n{styled('Example')}\n  {one_line(sample)}"
     if cause.docs:
@@ -132,7 +126,7 @@ def _fixes(cause: Cause) -> list[Fix]:
 
 
 def _sample(cause: Cause) -> str:
-    """The first example's message, or else its finding or exit status."""
+    """Return the first example's message, or else its finding or exit status."""
     lines = cause.examples[0].split("\n") if cause.examples else []
     lines.sort(key=lambda line: (line.startswith("phase: "), line.startswith("exit: ")))
     line = lines[0].strip() if lines else ""

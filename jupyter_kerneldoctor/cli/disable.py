@@ -1,4 +1,4 @@
-"""`jupyter kerneldoctor disable`"""
+"""`jupyter kerneldoctor disable` removes the block that `enable` wrote."""
 
 import argparse
 from pathlib import Path
@@ -6,10 +6,6 @@ from pathlib import Path
 from ..diagnosis.parsing.terminal_text import one_line
 from ..standalone import enabling
 from .enable import change_each_file
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -8,11 +8,11 @@ from typing import cast, get_args
 from ..model import Category, Confidence, Phase
 from . import wording
 from .catalogue import RANKS, REMEDY_RANKS, Advice, Catalogue, Cause, Experiment, Remedy
-from .data import DATA, CauseError, read_data, shared_fixes
 from .endings import ENDINGS, STATUSES
 from .patterns import Pattern
+from .regex_syntax import PatternError
 from .situation import SIGNS
-from .syntax import PatternError
+from .toml_files import DATA, CauseError, read_data, shared_fixes
 
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 _EXPERIMENT_FORMS = {
@@ -73,7 +73,7 @@ class _Table:
 
 @functools.cache
 def builtin_catalogue() -> Catalogue:
-    """The tests run the checks on these, so that loading need not compile anything."""
+    """Load the built-in causes unchecked. The tests check them, so nothing is compiled here."""
     causes = [
         parse_cause({"category": category, **fields})
         for category in CATEGORIES

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ..model import Evidence, Fix, Runtime
 from .catalogue import Advice
-from .data import shared_fixes
-from .facts import OF_A_KERNEL, runs_python
+from .facts import runs_python
 from .shell import quote, runnable
+from .toml_files import shared_fixes
 
 MAX_SUMMARY = 140  # where JupyterLab cuts a toast
 # What a fix's `only` may name. Within a group, any one is enough.
@@ -42,7 +42,7 @@ def has_stray_brace(template: str) -> bool:
 def fill(
     template: str, values: Mapping[str, str], escape: Callable[[str], str] = str
 ) -> str | None:
-    """None when the template needs a name that is not known."""
+    """Fill the template, or return None if it needs a name that is not known."""
 
     def replace(part: re.Match[str]) -> str:
         if part[1] is not None:
@@ -59,22 +59,8 @@ def fill(
         return None
 
 
-def words_in_common(template: str, text: str) -> int:
-    """The length of the template's fixed words, if `text` can have been made from it; else 0."""
-    for name, words in OF_A_KERNEL.items():
-        template = template.replace(f"{{{name}}}", words)
-    pieces = _PART.sub("\0", template).split("\0")
-    position = 0
-    for piece in pieces:
-        if (position := text.find(piece, position)) < 0:
-            return 0
-        position += len(piece)
-    fits = text.startswith(pieces[0]) and text.endswith(pieces[-1])
-    return sum(map(len, pieces)) if fits else 0
-
-
 def summary(templates: Sequence[str], values: Mapping[str, str]) -> str:
-    """The first template that can be filled, with its longest details cut to fit a toast."""
+    """Return the first template that can be filled, with its longest details cut to fit a toast."""
     text = ""
     for width in (100, 80, 64, 50, 40, 30, 20):
         cut = {
