@@ -15,6 +15,7 @@ from typing import Any, Callable
 
 from .arguments import describe_line
 from .channel import EventChannel
+from .environment import EnvironmentChanges
 from .protocol import NOTE, NOTE_AT, EventName
 from .stacks import DEEPEST_STACK, all_threads, current_frames, frames_from, thread_id
 from .variable_sizes import largest_variables, type_name
@@ -35,6 +36,7 @@ class Cells:
         """`process` is like an `OwnProcess`. `cross_edge` runs as a cell starts and ends."""
         self._shell, self._channel, self._cross_edge = shell, channel, cross_edge
         self.process = process
+        self.environment = EnvironmentChanges(channel)
         # For each thread, since subshells run cells side by side: the request and its cell.
         self._running: dict[int, tuple[str, Any]] = {}
         self._files: list[str | None] = []  # of the latest cell, and of those inside it
@@ -107,6 +109,7 @@ class Cells:
         is_interrupted = issubclass(type(error), KeyboardInterrupt)
         if is_interrupted:
             self._explain_interrupt()
+        self.environment.report()
         self._cross_edge()
         now, memory = self._last_end = self.process.now(), self.process.memory()
         self._channel.send(

@@ -176,6 +176,7 @@ class Children:
         number = code - 128 if code > 128 and facts.get("by_shell") else -code
         is_grave = number > 0 or code >= _FIRST_WINDOWS_FAULT or facts.get("pool")
         if is_grave and not self._was_sent(pid, number):
+            self._cells.environment.report()  # Its last words may repeat one.
             frame = self._cells.innermost_frame()
             facts["command"] = facts.get("command", "")[:_LONGEST_COMMAND]
             facts["for_ever"] = facts.get("pool") == "Pool" and _waits_for_pool(frame)

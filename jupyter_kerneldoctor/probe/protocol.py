@@ -35,6 +35,7 @@ class EventName:
     NESTED_CELL = "nested"
     CALLBACK = "callback"
     VARIABLES = "variables"
+    ENVIRONMENT = "environment"
     STACK = "stack"
     THREADS = "threads"
     ARGUMENTS = "arguments"

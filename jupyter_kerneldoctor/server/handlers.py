@@ -20,7 +20,7 @@ from ..model import Kind
 from ..monitor.concurrency.thread_pool import Overloaded, ThreadPool
 from ..monitor.kernel_monitor import KernelMonitor
 from ..serial import Json, parse_body
-from ..trials.confinement.kinds import python_command
+from ..system.child_process import python_command
 from ..version import __version__
 from .kernels import ServerKernels
 

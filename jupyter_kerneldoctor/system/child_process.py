@@ -76,3 +76,9 @@ def last_lines(text: str, count: int = 1) -> tuple[str, ...]:
 
 def describe_exit(ending: Exit) -> str:
     return ending.signal or f"exit code {ending.code}"
+
+
+def python_command(module: str) -> list[str]:
+    """Return the command that runs one of our modules, whatever files the current folder has."""
+    start = "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    return [sys.executable, "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..serial import Json, to_json
-from .confinement.kinds import python_command
+from ..system.child_process import python_command
 from .leftovers import clean_up
 
 Goal = Literal["minimize", "find-fix"]

@@ -15,9 +15,9 @@ from .. import units
 from ..model import Exit, Incident
 from ..serial import from_json, to_json
 from ..standalone.inside.split import WATCHED_VARIABLE
-from ..system.child_process import last_lines
+from ..system.child_process import last_lines, python_command
 from ..system.installs.disk import read_text
-from .confinement.kinds import Confinement, python_command
+from .confinement.kinds import Confinement
 from .leftovers import MARK_VARIABLE, end_processes, remove_folder
 from .limits import START_SECONDS, VERDICT_SECONDS, TrialLimits
 from .refusal import Cancelled, NoTrials

@@ -65,6 +65,19 @@ def test_a_dead_commands_arguments_and_credentials(home, start_server):
     assert json.loads(home.cli("summary", "--json", server.console).stdout)["count"] == len(sources)
 
 
+def test_secrets_that_a_cell_put_in_the_environment(server, kernel):
+    kernel.run(SET_UP)
+    command = "'echo visible $API_TOKEN >&2; kill -ABRT $$'"
+    call = f"subprocess.run({command}, shell=True, capture_output=True)"
+    source = f"os.environ['API_TOKEN'] = plant('late')\n{call}"
+    worker, request = incident_of(kernel, source, "worker")
+    kernel.collect(request)
+    kernel.run("os.environ['SERVICE_SECRET'] = plant('later')")
+    death = kernel.die("os.write(2, b'visible ' + os.getenvb(b'SERVICE_SECRET')); os.abort()")
+    assert all("visible [redacted]" in each["output"]["stderr"] for each in (worker, death))
+    assert PLANTED.findall(on_disk(server.home)) == []
+
+
 def test_a_kernels_own_output(home, start_server):
     server = start_server(env=ENV)
     kernel = server.kernel(notebook="unlisted.ipynb")

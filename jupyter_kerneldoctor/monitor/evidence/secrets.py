@@ -13,7 +13,9 @@ def masker_for(snapshot: Snapshot, command: str = "") -> OutputMasker:
     sources = [run.source for run in snapshot.runs]
     commands = (*snapshot.dead_commands, (command, "".join(sources[-1:])))
     arguments = (each for dead in commands for each in _expanded_arguments(*dead))
-    return OutputMasker(itertools.chain(snapshot.launch.secrets, arguments), sources)
+    return OutputMasker(
+        itertools.chain(snapshot.launch.secrets, snapshot.secrets, arguments), sources
+    )
 
 
 @functools.lru_cache(maxsize=128)

@@ -122,4 +122,5 @@ def _summary(state: KernelState) -> object:
         latest.oom_counter if latest else None,
         state.last_seen_stack,
         state.dead_commands,  # The record may hold an argument that one of them printed.
+        state.secrets,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ... import probe
 from ...containment import contained, report_failure
+from ...diagnosis.parsing.credentials import credentials_in_environment
 from ...diagnosis.parsing.dumps import FATAL, last_dump
 from ...diagnosis.parsing.exit_status import exit_of
 from ...model import Argument, PythonFrame, PythonThread, Runtime, Variable
@@ -83,6 +84,8 @@ class ProbeMessages:
                 return events.CallbackRunning(message["running"])
             case EventName.VARIABLES:
                 return events.VariablesSized(tuple(Variable(**v) for v in message["variables"]))
+            case EventName.ENVIRONMENT:
+                return events.SecretsSet(tuple(credentials_in_environment(message["variables"])))
             case EventName.STACK:
                 return events.StackSeen(_frames(message))
             case EventName.THREADS:

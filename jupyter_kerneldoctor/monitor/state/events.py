@@ -101,6 +101,13 @@ class CellFinished(Event):
 
 
 @dataclass(frozen=True)
+class SecretsSet(Event):
+    """A cell has put these credentials in the kernel's environment."""
+
+    secrets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class CallbackRunning(Event):
     running: bool
 

@@ -15,6 +15,7 @@ from .events import Event, Sees
 from .output import CapturedOutput
 from .snapshot import Launch, Snapshot, Status
 
+_MOST_SECRETS = 200
 _MOST_DEAD_COMMANDS = 50
 _STABLE_SECONDS = 10  # as Jupyter's restarter counts it
 _WITHOUT_PROBE = (
@@ -57,6 +58,7 @@ class KernelState:
         self.first_run: Run | None = None
         # Their arguments may be in the kernel's output, long after they died.
         self.dead_commands: tuple[tuple[str, str], ...] = ()
+        self.secrets: tuple[str, ...] = ()  # that its cells have put in its environment
 
     def apply(self, event: Event) -> None:
         match event:
@@ -93,6 +95,8 @@ class KernelState:
                 dead = (command, self.cells.last.source if self.cells.last else "")
                 earlier = (each for each in self.dead_commands if each != dead)
                 self.dead_commands = (*earlier, dead)[-_MOST_DEAD_COMMANDS:]
+            case events.SecretsSet(secrets):
+                self.secrets = tuple(dict.fromkeys((*self.secrets, *secrets)))[-_MOST_SECRETS:]
             case events.CrashDumped(dump):
                 self.dump = dump
             case events.KernelProcessFound(pid):
@@ -239,6 +243,7 @@ class KernelState:
             first_run=self.first_run,
             ending_seen=self.ending_seen,
             dead_commands=self.dead_commands,
+            secrets=self.secrets,
         )
 
 

@@ -76,6 +76,7 @@ class Snapshot:
     first_run: Run | None  # Threads from before it are Jupyter's own.
     ending_seen: EndingSeen | None
     dead_commands: tuple[tuple[str, str], ...] = ()  # each line, and its cell's source
+    secrets: tuple[str, ...] = ()  # that its cells have put in its environment
 
     @property
     def has_probe(self) -> bool:

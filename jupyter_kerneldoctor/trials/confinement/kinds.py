@@ -3,11 +3,11 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...system.child_process import python_command
 from .folder_copy import copy_folder, file_versions
 from .linux import harmless_devices
 from .mounts import Mount, MountPlan, replaced_in_layers
@@ -31,12 +31,6 @@ class Setup:
     cwd: str
     variables: Mapping[str, str] = field(default_factory=dict)
     changed_files: Callable[[], Iterable[str]] = tuple
-
-
-def python_command(module: str) -> list[str]:
-    """Return the command that runs one of our modules, whatever files the current folder has."""
-    start = "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
-    return [sys.executable, "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')"]
 
 
 class Confinement:
