@@ -158,7 +158,7 @@ def run():
 ctypes.string_at(run())"""
 
 
-@ways
+@pytest.mark.parametrize("way", [pytest.param("namespaces", marks=pytest.mark.heavy), "landlock"])
 def test_a_trial_can_use_what_is_its_own(server, way):
     (server.home.path / "beside").write_text("read")
     death = die_after(server, [f"exec({OWN!r})"])
@@ -166,7 +166,7 @@ def test_a_trial_can_use_what_is_its_own(server, way):
     assert "5 of 5 runs" in result.stderr and result.stdout.endswith(f"exec({OWN!r})\n")
 
 
-@ways
+@pytest.mark.parametrize("way", ["namespaces", pytest.param("landlock", marks=pytest.mark.heavy)])
 def test_the_network_is_off_until_it_is_asked_for(server, way):
     with Listener(socket.AF_INET, ("127.0.0.1", 0)) as api:
         cell = f"ctypes.string_at(socket.create_connection({api.address}).close() or 0)"
@@ -191,6 +191,7 @@ def test_a_pools_dead_worker_is_tried_again(server):
     assert "PermissionError" in said and "multiprocessing's locks" in said
 
 
+@pytest.mark.heavy
 def test_a_refused_connection_does_not_cost_the_rest_of_its_cell(server):
     with Listener(socket.AF_INET, ("127.0.0.1", 0)) as api:
         hidden = f"socket.create_connection({api.address})\nglobals()['at'] = 0"

@@ -95,6 +95,7 @@ def test_a_crash_that_comes_one_time_in_three(server):
     assert re.search(r"in \d+ of \d+ runs", result.stderr)
 
 
+@pytest.mark.heavy
 def test_a_cell_that_was_run_until_it_crashed_is_kept_once(server):
     """Luck that can be counted on: it dies every second time, in whichever kernel."""
     with Listener(socket.AF_INET, ("127.0.0.1", 0)) as counter:
@@ -107,16 +108,21 @@ def test_a_cell_that_was_run_until_it_crashed_is_kept_once(server):
     assert result.stdout == f"{cell}\n"
 
 
+UNREACHED = {
+    "raised": ["raise SystemExit('stop')\nn = {never} and 0", "ctypes.string_at(n)"],
+    "on the fatal line": ["at = [id(0)]", "at[0] = n", "ctypes.string_at(*at); {never}"],
+    "captured": ["%%capture\n1 / n\nn = {never} and 0", "ctypes.string_at(n)"],
+    "timed": ["%%time\nm = n\n1 / n\nn = {never} and 0", "ctypes.string_at(m + n)"],
+    "with no known line": ["go = []", "go.append(1)", "if go: os._exit(3)\n{never}"],
+}
+
+
 @pytest.mark.parametrize(
     "cells",
     [
-        ["raise SystemExit('stop')\nn = {never} and 0", "ctypes.string_at(n)"],
-        ["%%capture\n1 / n\nn = {never} and 0", "ctypes.string_at(n)"],
-        ["%%time\nm = n\n1 / n\nn = {never} and 0", "ctypes.string_at(m + n)"],
-        ["at = [id(0)]", "at[0] = n", "ctypes.string_at(*at); {never}"],
-        ["go = []", "go.append(1)", "if go: os._exit(3)\n{never}"],
+        pytest.param(cells, id=name, marks=[pytest.mark.heavy] * (position > 1))
+        for position, (name, cells) in enumerate(UNREACHED.items())
     ],
-    ids=["raised", "captured", "timed", "on the fatal line", "with no known line"],
 )
 def test_what_the_kernel_never_reached_is_never_run(server, cells):
     with Listener(socket.AF_INET, ("127.0.0.1", 0)) as listener:
@@ -127,6 +133,7 @@ def test_what_the_kernel_never_reached_is_never_run(server, cells):
     assert listener.connections == 0 and "create_connection" not in result.stdout
 
 
+@pytest.mark.heavy
 def test_the_script_deletes_nothing_that_the_cells_did_not(server):
     (server.home.root / "results").mkdir()
     (server.home.root / "results" / "table.csv").touch()
