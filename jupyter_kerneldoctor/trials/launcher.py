@@ -103,8 +103,8 @@ class TrialLauncher:
             run = from_json(Run, json.loads((folder / "answer").read_bytes()))
         except ValueError:
             return Run("failed", " ".join(last_lines(said)) or "Its watcher ended early.")
-        changed = itertools.islice(setup.changed_files(), _MOST_CHANGED_FILES)
-        return replace(run, changed_files=tuple(changed))
+        changed = (path for path in setup.changed_files() if "__pycache__" not in path)
+        return replace(run, changed_files=tuple(itertools.islice(changed, _MOST_CHANGED_FILES)))
 
     def _follow(self, process: "subprocess.Popen[bytes]", request: bytes) -> Run | None:
         """Wait for the trial to end. Return a `Run` only if it has to be stopped from outside."""

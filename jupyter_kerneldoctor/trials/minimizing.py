@@ -17,10 +17,7 @@ MOST_RUNS = 300
 _MEASURING_RUNS, _MOST_NAMED = 5, 20
 _CHANCE_TO_KEEP_TOO_MUCH = 0.03  # for each statement, where the crash is a matter of luck
 _JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
-_CHANGES_FILES = """\
-# Careful: unlike a trial, this script acts on your real files. Run it only where you can spare
-# the following, which it overwrites or deletes:
-"""
+_CHANGES_FILES = "# Careful: this script is not confined. It overwrites or deletes:\n"
 _SHELL = "from IPython import InteractiveShell; get_ipython = InteractiveShell.instance"
 
 

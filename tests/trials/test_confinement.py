@@ -26,6 +26,7 @@ def attempts(folder):
     libc, path = ctypes.CDLL(None), lambda name: os.path.join(folder, name)
     yield lambda: open(path("written"), "w").write("lost")
     yield lambda: open(path("new"), "w").close()
+    yield lambda: open(path("__pycache__/cached"), "w").close()
     yield lambda: os.truncate(path("truncated"), 0)
     yield lambda: os.open(path("emptied"), os.O_RDONLY | os.O_TRUNC)
     yield lambda: os.rename(path("renamed"), path("elsewhere"))
@@ -64,7 +65,8 @@ FILES = ("written", "truncated", "emptied", "renamed", "attributes", "linked", "
 
 def fill(folder):
     (folder / "folder").mkdir(parents=True)
-    for name in (*FILES, "folder/file"):
+    (folder / "__pycache__").mkdir()
+    for name in (*FILES, "folder/file", "__pycache__/cached"):
         (folder / name).write_text("precious")
     os.mkfifo(folder / "fifo")
     return folder
@@ -119,7 +121,7 @@ def check_nothing_is_touched(home, server, shared_memory, way, **options):
             udp.recv(10, socket.MSG_DONTWAIT)
     os.close(fifo)
     # The attempts did work inside, and the script says what it would cost.
-    assert f"#   {home.root}/data/written\n" in result.stdout
+    assert f"#   {home.root}/data/written\n" in result.stdout and "cached" not in result.stdout
     assert ("throw-away copy" in result.stderr) == (way == "landlock")
 
 
