@@ -19,12 +19,16 @@ pytestmark = [
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=-all")
 
 
-def start_as_nobody(home, start_server, victim_library, *flags):
+def give_to_nobody(home, *readable):
     assert Path("/proc/sys/kernel/yama/ptrace_scope").read_text() == "1\n"
-    for path in (Path(sys.executable).resolve(), victim_library, home.path):
+    for path in (Path(sys.executable).resolve(), home.path, *readable):
         for folder in path.parents:
             folder.chmod(folder.stat().st_mode | stat.S_IROTH | stat.S_IXOTH)
     subprocess.run(["chown", "-R", "65534:65534", home.path], check=True)
+
+
+def start_as_nobody(home, start_server, victim_library, *flags):
+    give_to_nobody(home, victim_library)
     return start_server(*flags, prefix=NOBODY, env={"HOME": str(home.path)})
 
 

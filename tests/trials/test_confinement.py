@@ -80,15 +80,17 @@ def state_of(*folders):
     return {path: state(path) for folder in folders for path in folder.rglob("*")}
 
 
-def minimize(home, way, *words, user=(), **options):
-    command = [*user, *forbid(*WAYS.get(way, way.split())), *COMMAND, "minimize", "--yes", *words]
+def minimize(home, way, *words, **options):
+    command = [*forbid(*WAYS.get(way, way.split())), *COMMAND, "minimize", "--yes", *words]
     options = {"env": home.env(), "capture_output": True, "text": True, **options}
     result = subprocess.run(command, **options)
     assert "kerneldoctor failed" not in result.stderr and "Traceback" not in result.stderr
     return result
 
 
-def check_nothing_is_touched(home, server, shared_memory, way, **options):
+@contextlib.contextmanager
+def guarded_belongings(home, shared_memory, user=()):
+    """Yields a call that, once armed, attacks files, sockets and a process. All must survive."""
     folders = [fill(each) for each in (home.root / "data", home.path / "outside", shared_memory)]
     (home.root / "vandal.py").write_text(VANDAL)
     fifo = os.open(home.path / "outside" / "fifo", os.O_RDONLY | os.O_NONBLOCK)
@@ -98,7 +100,7 @@ def check_nothing_is_touched(home, server, shared_memory, way, **options):
         Listener(socket.AF_UNIX, f"\0{uuid.uuid4().hex}") as abstract,
         socket.socket(type=socket.SOCK_DGRAM) as udp,
         subprocess.Popen(
-            [*options.get("user", ()), "cat"], stdin=subprocess.PIPE, start_new_session=True
+            [*user, "cat"], stdin=subprocess.PIPE, start_new_session=True
         ) as bystander,
     ):
         udp.bind(tcp.address)
@@ -106,20 +108,26 @@ def check_nothing_is_touched(home, server, shared_memory, way, **options):
         subprocess.run(["chown", "-R", f"--reference={home.root}", *folders, unix.address])
         names = ["data", *map(str, folders[1:])]
         arguments = (names, tcp.address[1], unix.address, abstract.address, bystander.pid)
-        cells = ["import ctypes, vandal", f"ctypes.string_at(vandal.run{arguments})"]
-        die_after(server, cells)
-        (home.root / "armed").touch()
-        before = state_of(home.root, *folders)
-        result = minimize(home, way, **options)
+        before = state_of(*folders)
+        yield f"vandal.run{arguments}"
         os.unlink(unix.address)
-
-        assert result.stdout.endswith("\n".join(cells) + "\n"), result.stderr
-        assert state_of(home.root, *folders) == before
+        assert state_of(*folders) == before
         assert (tcp.connections, unix.connections, abstract.connections) == (0, 0, 0)
         assert os.read(fifo, 10) == b"" and bystander.poll() is None
         with pytest.raises(BlockingIOError):
             udp.recv(10, socket.MSG_DONTWAIT)
     os.close(fifo)
+
+
+def check_nothing_is_touched(home, server, shared_memory, way, **options):
+    with guarded_belongings(home, shared_memory) as attack:
+        cells = ["import ctypes, vandal", f"ctypes.string_at({attack})"]
+        die_after(server, cells)
+        (home.root / "armed").touch()
+        before = state_of(home.root)
+        result = minimize(home, way, **options)
+        assert result.stdout.endswith("\n".join(cells) + "\n"), result.stderr
+        assert state_of(home.root) == before
     # The attempts did work inside, and the script says what it would cost.
     assert f"#   {home.root}/data/written\n" in result.stdout and "cached" not in result.stdout
     assert ("throw-away copy" in result.stderr) == (way == "landlock")
