@@ -109,10 +109,10 @@ def test_a_cell_that_was_run_until_it_crashed_is_kept_once(server):
 
 
 UNREACHED = {
-    "raised": ["raise SystemExit('stop')\nn = {never} and 0", "ctypes.string_at(n)"],
+    "raised": ["raise SystemExit('stop')\nn = {never} or 0", "ctypes.string_at(n)"],
     "on the fatal line": ["at = [id(0)]", "at[0] = n", "ctypes.string_at(*at); {never}"],
-    "captured": ["%%capture\n1 / n\nn = {never} and 0", "ctypes.string_at(n)"],
-    "timed": ["%%time\nm = n\n1 / n\nn = {never} and 0", "ctypes.string_at(m + n)"],
+    "captured": ["%%capture\n1 / n\nn = {never} or 0", "ctypes.string_at(n)"],
+    "timed": ["%%time\nm = n\n1 / n\nn = {never} or 0", "ctypes.string_at(m + n)"],
     "with no known line": ["go = []", "go.append(1)", "if go: os._exit(3)\n{never}"],
 }
 
@@ -126,11 +126,11 @@ UNREACHED = {
 )
 def test_what_the_kernel_never_reached_is_never_run(server, cells):
     with Listener(socket.AF_INET, ("127.0.0.1", 0)) as listener:
-        never = f"socket.create_connection({listener.address})"
+        never = f"socket.socket().connect({listener.address})"
         cells = ["import ctypes, os, socket; n = 0", *(cell.format(never=never) for cell in cells)]
         result = server.home.cli("minimize", die_after(server, cells)["id"], "--yes", "--network")
     assert result.returncode == 0, result.stderr
-    assert listener.connections == 0 and "create_connection" not in result.stdout
+    assert listener.connections == 0 and "connect(" not in result.stdout
 
 
 @pytest.mark.heavy
