@@ -22,7 +22,8 @@ def without_raw_bytes(text: str) -> str:
 def _left_out(match: re.Match[str]) -> str:
     """Keep a few odd bytes, which are more likely the accents of another encoding."""
     count = len(re.findall(_RAW, match[0]))
-    return "[bytes that are not text]" if count >= max(3, len(match[0]) / 8) else match[0]
+    is_memory = count >= max(3, len(match[0]) / 8) or {"\0", "\ufffd"} <= set(match[0])
+    return "[bytes that are not text]" if is_memory else match[0]
 
 
 def one_line(text: str) -> str:
