@@ -27,6 +27,8 @@ def note_signals(name):
     note(0, None)
     while {LAST} not in seen: time.sleep(0.005)
     for number, handler in earlier.items(): signal.signal(number, handler or signal.SIG_DFL)
+# From Python 3.12 on a fork warns, on stock too, and the warning holds the pid.
+__import__("warnings").filterwarnings("ignore", "This process .* is multi-threaded")
 child = os.fork()
 if child == 0:
     try: note_signals("child")
