@@ -23,7 +23,9 @@ BROKEN = {
 
 
 def interrupt_flood_and_crash(kernel):
-    outputs = kernel.outputs(kernel.submit("import time; print(flush=True); time.sleep(600)"))
+    # A signal that comes just before one long sleep begins does not end it, on stock too.
+    waits = "import time; print(flush=True)\nwhile True: time.sleep(0.05)"
+    outputs = kernel.outputs(kernel.submit(waits))
     next(outputs)
     kernel.process.send_signal(signal.SIGINT)
     seen = [each["ename"] for each in outputs], kernel.run(f"{FLOOD}\nprint('alive')")
