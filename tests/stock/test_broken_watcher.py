@@ -10,7 +10,7 @@ import pytest
 
 from tests.harness import PATIENCE, wait_for
 from tests.standalone.launchers import RUN, Editor, Manager
-from tests.stock.ways import state_of
+from tests.stock.ways import WAITS, state_of
 
 FLOOD = "import os, sys\nfor _ in range(100): os.write(sys.stderr.fileno(), b'x' * 4096)"
 # Each stands in for the watcher's Python. Its last arguments are the probe's socket and a link.
@@ -23,9 +23,7 @@ BROKEN = {
 
 
 def interrupt_flood_and_crash(kernel):
-    # A signal that comes just before one long sleep begins does not end it, on stock too.
-    waits = "import time; print(flush=True)\nwhile True: time.sleep(0.05)"
-    outputs = kernel.outputs(kernel.submit(waits))
+    outputs = kernel.outputs(kernel.submit(WAITS))
     next(outputs)
     kernel.process.send_signal(signal.SIGINT)
     seen = [each["ename"] for each in outputs], kernel.run(f"{FLOOD}\nprint('alive')")

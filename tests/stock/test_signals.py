@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness import PATIENCE, wait_for
 from tests.standalone.launchers import RUN, Editor, Manager, incidents
-from tests.stock.ways import each_client_and_way, each_way, state_of
+from tests.stock.ways import WAITS, each_client_and_way, each_way, state_of
 
 NOT_SENT = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGPIPE", "SIGXFSZ")
 LAST = int(signal.SIGRTMAX)
@@ -114,7 +114,7 @@ def interrupt_and_shut_down(kernel):
         interrupts.append(lambda: kernel.client.control_channel.send(message))
     for interrupt in interrupts:
         kernel.run(START_CHILD)
-        outputs = kernel.outputs(kernel.submit("import time; print(flush=True); time.sleep(600)"))
+        outputs = kernel.outputs(kernel.submit(WAITS))
         next(outputs)
         interrupt()
         seen += [each["ename"] for each in outputs]

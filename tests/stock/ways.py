@@ -10,6 +10,8 @@ import pytest
 from tests.harness import Home, wait_for
 from tests.standalone.launchers import Editor, Manager
 
+# A signal that comes just before one long sleep begins does not end it, on stock too.
+WAITS = "import time; print(flush=True)\nwhile True: time.sleep(0.05)"
 WAYS = ["provisioner", "run", "enable"]
 # An editor starts its kernels itself, and so with no provisioner.
 CLIENTS_AND_WAYS = [(Manager, way) for way in WAYS] + [(Editor, way) for way in WAYS[1:]]
