@@ -72,7 +72,6 @@ class TrialLauncher:
             except OSError as error:
                 run = Run("failed", str(error))
             finally:
-                end_processes(str(self._folder))
                 remove_folder(folder)
             if run.ending != "failed":
                 break
