@@ -135,6 +135,14 @@ def flood(folder):
     report("2 MB flood", in_fresh_processes(folder, setup, 15, two_megabytes))
 
 
+def writes(folder):
+    def two_megabytes(kernel):
+        source = "for _ in range(2000): os.write(2, b'x' * 1023 + b'\\n')"
+        return timed(lambda: kernel.run(source, until=lambda got: len(got.stderr) >= 2000 << 10))
+
+    report("2,000 calls of os.write", in_fresh_processes(folder, "import os", 15, two_megabytes))
+
+
 def children(folder):
     setup = "import multiprocessing, subprocess"
     pool = "with multiprocessing.get_context({!r}).Pool(16) as pool: pool.map(abs, range(16), 1)"
@@ -269,6 +277,7 @@ MEASURES = {
         start,
         enabled,
         flood,
+        writes,
         children,
         pause,
         verdict,

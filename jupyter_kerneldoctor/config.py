@@ -23,7 +23,7 @@ class KernelDoctor(Configurable):
         3,
         min=0,
         max=60,
-        help="How long a crashed kernel may be held while its native stack is copied. 0 is off.",
+        help="How long a crashed kernel may be paused while we read its stack. 0 is off.",
     ).tag(config=True)
     rescue = Bool(
         True, help="Keep a crashed kernel's variables in memory, so that they can be restored."
@@ -48,10 +48,10 @@ class KernelDoctor(Configurable):
         "", help="Your own advice when memory runs short, such as how to ask for a larger server."
     ).tag(config=True)
     worker_deaths = Bool(
-        True, help="File an incident when a worker or a command dies under a living kernel."
+        True, help="Report it when a worker or a command dies under a living kernel."
     ).tag(config=True)
     hang_seconds = Float(
-        60, min=0, help="File a hang after this long in a deadlock, or in starting. 0 files none."
+        60, min=0, help="Report a hang after this long in a deadlock, or in starting. 0 is off."
     ).tag(config=True)
     flight_recorder = Bool(
         True, help="Record live kernels on disk, to explain a death that takes the server too."

@@ -4,7 +4,7 @@ from traitlets.config import Config
 
 from ..config import config_from_files, read_settings
 from ..diagnosis.parsing.terminal_text import one_line
-from ..incidents.fleet.own_words import in_own_words
+from ..incidents.fleet.log_wording import diagnosis_for_log
 from ..incidents.manager import IncidentManager
 from ..incidents.report.text import format_diagnosis
 from ..model import Incident
@@ -26,7 +26,7 @@ def start_batch_monitor(config: Config) -> KernelMonitor:
     def say_verdict(incident: Incident) -> None:
         if incident.kind == "error" or incident.count > 1:
             return
-        diagnosis = in_own_words(incident, incidents.catalogue)
+        diagnosis = diagnosis_for_log(incident, incidents.catalogue)
         if incident.kind == "warning":
             warn(diagnosis.summary)
         else:

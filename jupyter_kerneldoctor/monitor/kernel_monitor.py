@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..config import KernelDoctor
 from ..containment import contained, start_thread
@@ -37,6 +37,7 @@ from .watcher import KernelWatcher
 if TYPE_CHECKING:
     import zmq
 
+T = TypeVar("T")
 _CLOSING_SECONDS = 5
 
 
@@ -111,6 +112,10 @@ class KernelMonitor:
         )
         self.loop.post(self._add, watcher, previous)
         return watcher
+
+    def before_launch(self, work: Callable[[], T]) -> "Future[T | None]":
+        """Run work that a launch needs, and that may wait for a disk."""
+        return self._pools.launching.run(work)
 
     def follow_process(
         self, watcher: KernelWatcher, process: "subprocess.Popen[bytes]", port: int | None

@@ -1,11 +1,13 @@
 """This module gives a watcher the sources that there are for a kernel which we launch on this
 machine."""
 
+import asyncio
 import contextlib
 import os
 import subprocess
 import sys
 from collections.abc import Mapping
+from concurrent.futures import Future
 from typing import Any
 
 from jupyter_client.manager import KernelManager
@@ -22,6 +24,7 @@ else:
     from .sources.probe import ProbeSource as _Probe
     from .sources.probe import listen_privately
 
+_FOLDER_SECONDS = 5
 _BATCH_VARIABLE = "JUPYTER_DEFAULT_PROVISIONER_NAME"
 
 
@@ -30,28 +33,41 @@ class LocalSources:
         self._monitor, self._watcher = monitor, watcher
         self._pipes = LaunchPipes(monitor.consoles)
 
-    def prepare(self, options: Mapping[str, Any], with_probe: bool) -> dict[str, Any]:
+    def make_probe(self) -> _Probe | None:
+        """Return None if there is no temporary folder. The kernel's status then says so."""
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                return _Probe(self._watcher.emit)
+            loop, emit = self._monitor.loop, self._watcher.emit
+            return _Probe(loop, emit, self._pipes.routes, listen_privately())
+        return None
+
+    async def make_probe_on_a_thread(self) -> _Probe | None:
+        """Keep the disk off Jupyter's loop, and launch with no probe if the disk hangs."""
+
+        def close_unused(late: "Future[_Probe | None]") -> None:
+            if probe := late.result():
+                self._monitor.loop.post(probe.close)
+
+        making = self._monitor.before_launch(self.make_probe)
+        await asyncio.wait([asyncio.wrap_future(making)], timeout=_FOLDER_SECONDS)
+        if making.done():
+            return making.result()
+        making.add_done_callback(close_unused)
+        return None
+
+    def prepare(self, options: Mapping[str, Any], probe: _Probe | None) -> dict[str, Any]:
         """Return Popen's options, with our pipes and the probe's variables added."""
-        watcher, monitor = self._watcher, self._monitor
-        watcher.add_source(self._pipes)
+        self._watcher.add_source(self._pipes)
         options = self._pipes.added_to(options)
         if (env := options.get("env") or os.environ).get(_BATCH_VARIABLE) == "kerneldoctor":
             # A cell may run notebooks itself, from an environment that does not have us.
             options["env"] = {name: env[name] for name in env if name != _BATCH_VARIABLE}
-        if with_probe:
-            # With no temporary folder there is no probe, and the status says so.
-            with contextlib.suppress(OSError):
-                probe = self._probe()
-                watcher.add_source(probe)
-                hold = monitor.settings.hold_seconds > 0
-                options["env"] = probe.environment(options.get("env") or os.environ, hold)
+        if probe:
+            self._watcher.add_source(probe)
+            hold = self._monitor.settings.hold_seconds > 0
+            options["env"] = probe.environment(options.get("env") or os.environ, hold)
         return options
-
-    def _probe(self) -> _Probe:
-        if sys.platform == "win32":
-            return _Probe(self._watcher.emit)
-        loop, emit = self._monitor.loop, self._watcher.emit
-        return _Probe(loop, emit, self._pipes.routes, listen_privately())
 
     def after_launch(
         self, process: "subprocess.Popen[bytes] | None", manager: KernelManager | None

@@ -23,6 +23,7 @@ from .protocol import EventName
 from .stacks import frames_from, walk
 
 _PACKAGES = ("multiprocessing", "multiprocess")
+_FORKING_MODULES = (*(f"{package}.popen_fork" for package in _PACKAGES), "pexpect.pty_spawn")
 _POOLS = {
     "Pool": r"PoolWorker|multiprocess(?:ing)?/pool\.py",
     "joblib": r"LokyProcess|/loky/",
@@ -56,6 +57,7 @@ class Children:
         self._channel, self._cells, self._dumps_path = channel, cells, dumps_path
         self._sent: dict[tuple[int, int], None] = {}  # pids and signals, oldest first
         self._sent_to_groups: dict[int, float] = {}
+        self._may_have_new_module = True
 
     def install(self, imports: ImportHook) -> None:
         contained = self._channel.contained
@@ -66,7 +68,8 @@ class Children:
             add_setup()
         if sys.platform == "win32":
             return
-        os.register_at_fork(before=contained(self._before_fork))
+        imports.before.update(dict.fromkeys(_FORKING_MODULES, self._expect_forking_module))
+        os.register_at_fork(before=self._before_fork)
         vars(os).update(
             kill=_ObservedFunction(os.kill, before=contained(self._on_kill)),
             killpg=_ObservedFunction(os.killpg, before=contained(self._on_group_kill)),
@@ -77,12 +80,25 @@ class Children:
         if owner is not None and not hasattr(owner, name):
             setattr(owner, name, _ReportedAttribute(name, self._channel.contained(listener)))
 
+    def _expect_forking_module(self) -> None:
+        self._may_have_new_module = True
+
     def _before_fork(self) -> None:
+        """Do little here, since each page that is written after a fork costs a page fault."""
+        if self._may_have_new_module:
+            self._channel.contained(self._follow_forking_modules)()
+
+    def _follow_forking_modules(self) -> None:
         for package in _PACKAGES:
             self._on_assignment(
                 _loaded(f"{package}.popen_fork", "Popen"), "returncode", self._on_worker
             )
         self._on_assignment(_loaded("pexpect.pty_spawn", "spawn"), "signalstatus", self._on_shell)
+        loaded = (sys.modules.get(name) for name in _FORKING_MODULES)
+        # Another thread may be importing one.
+        self._may_have_new_module = any(
+            getattr(getattr(each, "__spec__", None), "_initializing", False) for each in loaded
+        )
 
     def _add_worker_setup(self, package: str) -> None:
         """Add our entry to the configuration that each new `multiprocessing.Process` copies."""

@@ -26,6 +26,7 @@ from .signals import (
     CAN_HOLD,
     DEFAULT_ACTION,
     Action,
+    SignalsBlocked,
     enlarge_alternate_stack,
     get_actions,
     hold_action,
@@ -40,15 +41,6 @@ _JVM_SIGNALS = (signal.SIGILL, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
 _TORCH_SIGNALS = "torch.utils.data._utils.signal_handling"
 
 
-def _without_fatal_signals(change_handlers: Callable[[], None]) -> None:
-    """Block fatal signals during the change, since half-changed handlers would swallow one."""
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, FATAL_SIGNALS)
-    try:
-        change_handlers()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-
-
 class Faults:
     def __init__(self) -> None:
         self.source, self._sink = os.pipe()
@@ -58,6 +50,7 @@ class Faults:
         self._users_choice: Callable[[], object] | None = None
         self._dump = Action()
         self._places = [place_for(number) for number in FATAL_SIGNALS]
+        self._fatal_signals_blocked = SignalsBlocked(FATAL_SIGNALS)
         self._left_to_jvm: set[int] = set()
         self._exit_hold: ExitHold | None = None
         self.parking = Parking()
@@ -109,7 +102,8 @@ class Faults:
         self.holding = False
         if self._exit_hold:
             self._exit_hold.stop()
-        _without_fatal_signals(self._remove_hold)
+        with self._fatal_signals_blocked:  # Half-changed handlers would swallow one.
+            self._remove_hold()
 
     def _remove_hold(self) -> None:
         for number, action, _ in self._places:
@@ -136,7 +130,7 @@ class Faults:
     def _become_worker(self) -> None:
         """A forked child never waits, and dumps to a slot of its own. No inherited descriptor is
         touched, since its parent may have closed them all and opened files of its own."""
-        self._sink = worker_dumps.NOWHERE
+        self._sink, self._exit_hold = worker_dumps.NOWHERE, None  # The system has stopped that.
         if self.workers_path and os.getsid(0) == self._session:  # A kept copy has left it.
             self._sink = worker_dumps.open_slot(self.workers_path)
         if not (self._users_choice or self.holding):

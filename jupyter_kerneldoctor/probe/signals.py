@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import signal
 import sys
@@ -35,6 +36,24 @@ def place_for(number: int) -> tuple[int, object, memoryview]:
     """Prepare the arguments of `sigaction` ahead, since each new object slows a fork."""
     action = Action()
     return int(number), ctypes.byref(action), memoryview(action).cast("B").cast("P")
+
+
+class SignalsBlocked:
+    """This blocks signals in a `with` block. `signal.pthread_sigmask` would cost each forked child
+    35 page faults, to build its set of enums."""
+
+    def __init__(self, numbers: Iterable[int]) -> None:
+        blocked, before = (ctypes.byref((ctypes.c_uint64 * 16)()) for _ in range(2))
+        for number in numbers:
+            _libc.sigaddset(blocked, int(number))
+        self._block = functools.partial(_libc.pthread_sigmask, +signal.SIG_BLOCK, blocked, before)
+        self._unblock = functools.partial(_libc.pthread_sigmask, +signal.SIG_SETMASK, before, None)
+
+    def __enter__(self) -> None:
+        self._block()
+
+    def __exit__(self, *_: object) -> None:
+        self._unblock()
 
 
 def hold_action(signal_number: int) -> Action:

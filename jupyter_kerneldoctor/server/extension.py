@@ -9,7 +9,7 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 from ..config import KernelDoctor, read_settings
 from ..containment import contained, log_to
 from ..diagnosis.parsing.terminal_text import one_line
-from ..incidents.fleet.own_words import in_own_words
+from ..incidents.fleet.log_wording import diagnosis_for_log
 from ..incidents.fleet.record import line_of, record_of
 from ..incidents.manager import Action, IncidentManager
 from ..incidents.report.text import format_paragraph
@@ -142,7 +142,7 @@ class KernelDoctorExtension(ExtensionApp):
 
     def _log_verdict(self, incident: Incident) -> None:
         if self._monitor and incident.count == 1:
-            diagnosis = in_own_words(incident, self._monitor.incidents.catalogue)
+            diagnosis = diagnosis_for_log(incident, self._monitor.incidents.catalogue)
             self.log.warning("%s", format_paragraph(incident, diagnosis))
             self.log.warning("%s", line_of(record_of(incident)))
 

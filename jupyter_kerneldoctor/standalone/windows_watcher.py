@@ -38,7 +38,8 @@ def watch(argv: list[str], launched_event: int | None = None) -> None:
     if launched_event:  # Otherwise `enable` would start the kernel again, with no end.
         env[WATCHED_VARIABLE] = "1"
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the kernel by itself.
-    process = start_child(argv, **sources.prepare({"env": env}, may_be_ipykernel(argv)))
+    probe = sources.make_probe() if may_be_ipykernel(argv) else None
+    process = start_child(argv, **sources.prepare({"env": env}, probe))
     if launched_event:
         set_event(launched_event)
     try:

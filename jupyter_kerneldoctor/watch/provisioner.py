@@ -57,7 +57,8 @@ class KernelDoctorProvisioner(LocalProvisioner):
         with contained("preparing to watch a kernel"):
             if life := self._begin_life(cmd, kwargs):
                 sources, launch = life
-                options = sources.prepare(kwargs, launch.expects_probe)
+                probe = await sources.make_probe_on_a_thread() if launch.expects_probe else None
+                options = sources.prepare(kwargs, probe)
                 if "run" in cmd and any("kerneldoctor" in word for word in cmd[: cmd.index("run")]):
                     options["env"] = {**(options.get("env") or os.environ), WATCHED_VARIABLE: "1"}
         try:

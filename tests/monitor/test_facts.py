@@ -191,13 +191,11 @@ def test_our_commands_run_as_pasted_and_the_log_gives_the_same_verdict(home, sta
     assert "os.abort()" in script.stdout and "os._exit(1)" not in script.stdout
     assert "\ufffd" not in home.cli("report", first["id"]).stdout + first["diagnosis"]["summary"]
 
-    wait_for(lambda: server.log().count("kerneldoctor show") == 2)
+    wait_for(lambda: server.log().count("kerneldoctor_incident") == 2)
     explained = server.api("POST", "kerneldoctor/explain", json={"text": server.log()})
     keys = ("cause", "confidence")  # The stored summary quotes the kernel, and the log does not.
     assert [explained["others"][0][key] for key in keys] == [
         first["diagnosis"][key] for key in keys
     ]
-    assert explained["others"][0]["summary"] == (
-        "A compiled library failed one of its own checks in In [1], line 1."
-    )
+    assert explained["others"][0]["fixes"][0]["command"].endswith(f"show {first['id']}")
     assert explained["diagnosis"]["cause"] == "exit-call"

@@ -11,7 +11,7 @@ import socket
 
 from jupyter_client.connect import LocalPortCache
 
-FIRST, EACH, RANGES = 11_000, 7_000, 3  # below those that the system hands out
+FIRST, EACH, RANGES = 11_000, 3_000, 7  # below those that the system hands out
 
 
 def find_available_port(cache, ip):

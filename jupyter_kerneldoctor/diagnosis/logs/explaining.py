@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from typing import IO
 
 from ...model import Diagnosis, Evidence, Exit, Finding
+from ...probe.mark import MARK
 from ..catalogue import Catalogue
 from ..engine import diagnose
 from ..parsing.exit_status import on_system
@@ -15,7 +16,7 @@ from .context import home_of, python_stack_of, runtime_of, system_of, typed_code
 from .decoding import read_text
 from .errors import EmptyLogError
 from .lives import Life, split_lives
-from .own_verdicts import LANDMARK, is_own_line, own_verdicts
+from .own_verdicts import is_own_line, own_verdicts
 from .reading import read_lines
 from .sifting import sift
 from .stamps import gap
@@ -67,7 +68,7 @@ def _explain(
     may_be_empty: bool,
     on_our_server: bool,
 ) -> Explanation:
-    keywords = (*catalogue.keywords(), LANDMARK)
+    keywords = (*catalogue.keywords(), MARK)
     data = sift(blocks_of(pieces), keywords, ends=_READ_WHOLE, middle=_READ_WHOLE)
     if not may_be_empty and not data.strip():
         raise EmptyLogError

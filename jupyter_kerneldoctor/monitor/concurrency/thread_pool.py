@@ -95,6 +95,7 @@ class ThreadPools:
     """The pools are separate so that a hung disk or a slow stack delays only one kind of work."""
 
     def __init__(self) -> None:
+        self.launching = ThreadPool("preparing a launch")
         self.sampling = ThreadPool("sampling memory")
         self.draining = ThreadPool("reading a kernel's last words", 4)
         self.deaths = ThreadPool("explaining a death", 4)

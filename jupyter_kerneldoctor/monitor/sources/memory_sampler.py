@@ -41,6 +41,7 @@ class MemorySampler:
         self._meter = meter
         self._process: psutil.Process | None = None
         self._family: dict[int, float] = {}  # when each was first seen
+        self._small: set[int] = set()  # those of the family that are not worth measuring
         self._listed_at, self._newest_id = -math.inf, ""
         self._last: Reading | None = None
         self._zombies: set[WorkerEnded] = set()
@@ -57,7 +58,7 @@ class MemorySampler:
 
     def _ended_workers(self, request: SampleRequest, reading: Reading) -> list[WorkerEnded]:
         last, self._last = self._last, reading
-        unmeasured = [pid for pid in self._family if pid not in reading.usage.workers]
+        unmeasured = [*self._family.keys() - reading.usage.workers - self._small]
         zombies, seen = {*dead_workers.zombies(request.pid, unmeasured)}, self._zombies
         self._zombies = zombies
         ended = [*zombies & seen]  # A parent that does wait has the fuller account.
@@ -79,10 +80,10 @@ class MemorySampler:
         # Dividing shared pages is slow, and most children are gone before they could matter.
         since = time.monotonic() - _YOUNG_SECONDS
         young = [pid for pid, seen in self._family.items() if seen > since and not fresh]
-        ignored = usage.no_larger_than(request.pid, young) if young else set()
+        self._small = usage.no_larger_than(request.pid, young) if young else set()
         return self._meter.read(
             self._process,
-            [pid for pid in self._family if pid not in ignored],
+            [pid for pid in self._family if pid not in self._small],
             request.declared_limit,
             request.used_by_other_kernels,
             fresh,

@@ -31,6 +31,7 @@ main()"""
 # The first two cannot be caught, and the system sends the others for what a process itself does.
 _NOT_PASSED_ON = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGPIPE", "SIGXFSZ")
 _PR_SET_PDEATHSIG = 1
+_ROOM_FOR_DESCRIPTORS = 200
 _LONGEST_FOLDER = 70  # A socket's whole address may have 104 bytes.
 
 
@@ -117,6 +118,8 @@ def _listen() -> tuple[socket.socket, str]:
 
 
 def _become_kernel(plan: dict[str, Any], inlets: list[int], has_no_hold: bool) -> None:
+    import fcntl  # Windows has none.
+
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != plan["stand_in"]:
@@ -125,6 +128,9 @@ def _become_kernel(plan: dict[str, Any], inlets: list[int], has_no_hold: bool) -
         os.setsid()  # ipykernel interrupts its children only if it leads their group.
     for number, inlet in enumerate(inlets, 1):
         os.dup2(inlet, number)
+    # The probe's descriptors fill the table, and enlarging it takes 10 ms once there are threads.
+    with contextlib.suppress(OSError):
+        os.close(fcntl.fcntl(0, fcntl.F_DUPFD, _ROOM_FOR_DESCRIPTORS))
     if plan["address"]:
         if "PYTHONSTARTUP" in os.environ:
             os.environ["KERNELDOCTOR_USER_STARTUP"] = os.environ["PYTHONSTARTUP"]

@@ -91,7 +91,12 @@ class _StandIn:
 
     def _start_witness(self) -> None:
         self._witness = _Witness(self._plan["signals"], self._group)
-        self._tell(f"witness {self._witness.pid or 0}")
+        self._name_witness()
+
+    def _name_witness(self) -> None:
+        """Any line would wake a watcher that is waiting for the kernel to finish starting."""
+        if self._watcher_due is None:
+            self._tell(f"witness {self._witness.pid or 0}")
 
     def _pass_signals_on(self) -> None:
         """Forward each signal that was sent to this process alone. The kernel has had the
@@ -124,6 +129,8 @@ class _StandIn:
         words, self._watcher_due = _read(self._link), None
         if not words:
             self._do_without_watcher()
+        elif b"ready" in words:
+            self._name_witness()
         return words
 
     def _tell(self, line: str) -> None:

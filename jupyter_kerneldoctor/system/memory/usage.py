@@ -79,13 +79,13 @@ def _command(pid: int) -> list[str]:
 
 
 def no_larger_than(kernel: int, children: list[int]) -> set[int]:
-    """Return the children that are no larger than the kernel, such as forks that have not grown."""
+    """Return the living children that are no larger than the kernel, such as new forks."""
 
     def pages(pid: int) -> int:
         return int((read_text(f"/proc/{pid}/statm") or "0 0").split()[1])
 
     most = pages(kernel)
-    return {pid for pid in children if most and pages(pid) <= most}
+    return {pid for pid in children if 0 < pages(pid) <= most}
 
 
 def measure_alone(process: psutil.Process) -> Usage | None:

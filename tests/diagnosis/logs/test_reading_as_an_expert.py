@@ -6,10 +6,14 @@ import pytest
 
 from jupyter_kerneldoctor.diagnosis.loading import builtin_catalogue
 from jupyter_kerneldoctor.diagnosis.logs.explaining import explain_stream, explain_text
+from jupyter_kerneldoctor.incidents.fleet.record import Record, line_of
 from jupyter_kerneldoctor.model import Exit
 
 RESTART = "[I 10:00:03.000 ServerApp] KernelRestarter: restarting kernel (1/5), keep random ports"
 OURS = "[W 10:00:01.000 ServerApp] Kernel 1f {} More: jupyter kerneldoctor show 2025-1"
+RECORD = "[W 10:00:01.000 ServerApp] " + line_of(
+    Record("2025-1", "2025-01-01T10:00:01Z", "death", "oom-kill", confidence="confirmed")
+)
 
 
 def explain(*lines):
@@ -92,11 +96,9 @@ def test_names_in_the_log_reach_the_summary(log, name):
 
 
 def test_our_own_verdict_stands_against_the_lines_around_it():
-    words = "died. Out of memory in In [2]. Try: Merge less. Cause: oom-kill (confirmed)."
-    found = explain("Segmentation fault", OURS.format(words), RESTART)
+    found = explain("Segmentation fault", OURS.format("died."), RECORD, RESTART)
     assert (found.cause, found.confidence) == ("oom-kill", "confirmed")
-    assert (found.summary, found.fixes[0].text) == ("Out of memory in In [2].", "Merge less.")
-    assert found.fixes[1].command == "jupyter kerneldoctor show 2025-1"
+    assert found.fixes[0].command == "jupyter kerneldoctor show 2025-1"
 
 
 def test_a_line_of_ours_that_states_no_cause_is_no_evidence():
@@ -106,10 +108,9 @@ def test_a_line_of_ours_that_states_no_cause_is_no_evidence():
 
 
 def test_a_later_death_that_we_did_not_watch_is_read_as_usual():
-    ours = OURS.format("died. Out of memory. Cause: oom-kill (confirmed).")
     later = RESTART.replace("10:00", "11:00")
     assert (
-        explain(ours, RESTART, "[I 10:30:00.000 ServerApp] Saving", "Bus error", later).cause
+        explain(RECORD, RESTART, "[I 10:30:00.000 ServerApp] Saving", "Bus error", later).cause
         == "bus-error"
     )
 

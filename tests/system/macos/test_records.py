@@ -69,7 +69,7 @@ def die(tmp_path, monkeypatch, caplog):
         watcher = monitor.watch(Launch("kernel", None, runtime, Sees.START | Sees.OUTPUT), None)
         sources = LocalSources(monitor, watcher)
         command = [sys.executable, "-c", f"input(); import signal as s; s.raise_signal(s.{signal})"]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, **sources.prepare({}, False))
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, **sources.prepare({}, None))
         sources.after_launch(process, None)
         (tmp_path / "system.log").write_text(log.format(pid=process.pid))
         (reports / "half-written.ips").write_text('{"bug_type":"309"}\n{"pid" : ')

@@ -23,7 +23,7 @@ from ...model import (
 _WAITS_THAT_NAME_A_PLACE = {"socket": "waiting on a socket", "file": "waiting for a file"}
 
 
-def in_own_words(incident: Incident, catalogue: Catalogue) -> Diagnosis:
+def diagnosis_for_log(incident: Incident, catalogue: Catalogue) -> Diagnosis:
     stored, evidence = incident.diagnosis, _without_text(incident)
     bare = Diagnosis(stored.category, stored.cause, stored.confidence, "", "", _doing(incident))
     cause = next((each for each in catalogue.causes if each.id == stored.cause), None)
