@@ -26,15 +26,12 @@ class KernelDoctor(Configurable):
         help="How long a crashed kernel may be paused while we read its stack. 0 is off.",
     ).tag(config=True)
     rescue = Bool(
-        True, help="Keep a crashed kernel's variables in memory, so that they can be restored."
+        True, help="Save a crashed kernel's variables to disk, so that they can be restored."
     ).tag(config=True)
-    rescue_memory_fraction = Float(
-        0.4, min=0, max=1, help="Keep them only if the kernel held at most this share of the limit."
+    rescue_dir = Unicode(
+        "", help="Put saves under this folder, and not in Jupyter's data folder or a temporary one."
     ).tag(config=True)
-    rescue_minutes = Float(
-        30, min=0, help="Drop them this long after the next cell has been run."
-    ).tag(config=True)
-    rescue_hours = Float(12, min=0, help="Drop them after this long in any case.").tag(config=True)
+    rescue_hours = Float(72, min=0, help="Delete a save after this long.").tag(config=True)
     memory_warnings = Bool(
         True, help="Warn when a kernel nears its memory limit, or grows on each run of a cell."
     ).tag(config=True)

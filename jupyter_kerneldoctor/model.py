@@ -42,6 +42,7 @@ FindingKind = Literal[
     "memory-guard",  # a live kernel: the guard interrupted the cell
     "memory-leak",  # a live kernel: it grows on each run of one cell
     "server-lost",  # the server ended without shutting this kernel down
+    "watcher-lost",  # the kernel had no server, and our process ended with it
     "stack-exhausted",  # the C stack ran out
     "truncated-mapping",  # a mapped file is shorter than its mapping; details: file
     "shm-full",  # /dev/shm is mapped and has no room; details: size
@@ -428,11 +429,13 @@ class History:
 
 @dataclass(frozen=True)
 class Skipped:
-    """This variable did not come back. `cell` made it, and has no source."""
+    """This variable, or part of one, did not come back. `cell` made it, and has no source."""
 
     name: str
     reason: str
     cell: Cell | None = None
+    held: bool = False  # It is in the save, and comes if it is asked for by name.
+    part_of: str | None = None  # the variable that came back without it
 
 
 @dataclass(frozen=True)
@@ -457,9 +460,13 @@ class Rescue:
     size: int = 0
     restored_count: int = 0
     skipped: tuple[Skipped, ...] = ()
-    holder: str | None = None  # the server, while the copy is available
     cells: tuple[SourceCell, ...] = ()  # in the order in which they ran
     restored_at: str | None = None  # when values last came back, be it only some
+    save: str | None = None  # its folder, for as long as it lasts
+    saving: bool = False
+    saved_count: int = 0
+    saved_size: int = 0
+    expires: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,43 @@
 """Finds stored incidents, for the commands that need no server."""
 
 import argparse
+import math
+import sys
+from typing import TYPE_CHECKING
 
+from ..incidents.store.flights import flights_folder
 from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
 from ..serial import Json, from_json
 from .terminal import CommandError, print_error
 
+if TYPE_CHECKING:
+    from ..incidents.saves import SaveManager
+
 SERIOUS_KINDS = ("death", "worker", "hang")
 
 
 def open_store() -> IncidentStore:
-    return IncidentStore(print_error)
+    """Return the store, once the deaths that took their server or watcher with them are in it."""
+    store = IncidentStore(print_error)
+    if any(flights_folder().glob("*.json")):
+        from ..incidents.flight_recovery import FlightRecovery  # It is slow to load.
+
+        saves = open_saves(store)
+        FlightRecovery(saves.incidents, saves, print_error).look(())
+    return store
+
+
+def open_saves(store: IncidentStore) -> "SaveManager":
+    from ..config import config_from_files, read_settings
+    from ..incidents.manager import IncidentManager
+    from ..incidents.saves import SaveManager
+
+    settings = read_settings([config_from_files()], print_error)
+    # A server's own settings are not known here, so nothing is pruned by these.
+    settings.max_incidents, settings.max_store_bytes = sys.maxsize, sys.maxsize
+    settings.max_age_days = math.inf
+    return SaveManager(settings, IncidentManager(settings, print_error, [], store=store))
 
 
 def add_id_argument(parser: argparse.ArgumentParser) -> None:

@@ -1,67 +1,67 @@
 """`jupyter kerneldoctor restore` brings a crashed kernel's variables back."""
 
 import argparse
+import os
 import sys
 
-from .. import units
-from ..diagnosis.parsing.terminal_text import one_line
+from ..incidents.report.restore_text import amount, format_restore
+from ..incidents.store.saves import RescueError, Save
 from ..serial import Json
-from .lookup import add_id_argument, find_stored, open_store
-from .servers import ask, server_with_kernel
-from .terminal import CommandError, add_json_flag, print_json, styled
-
-_MOST_NAMED = 30
+from .lookup import add_id_argument, find_stored, open_saves, open_store
+from .servers import ask, running_kernels
+from .terminal import CommandError, add_json_flag, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_id_argument(parser)
+    parser.add_argument(
+        "--names", nargs="+", metavar="NAME", help="only these, even if they have been set since"
+    )
+    parser.add_argument("--all", action="store_true", help="also those that have been set since")
+    parser.add_argument("--kernel-id", help="into this kernel (default: the notebook's)")
     add_json_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     store, wanted = open_store(), arguments.id
     if wanted is None:  # A later death may have left nothing.
-        kept = (each for each in store.list(kind="death") if is_available(each))
-        wanted = next((each["id"] for each in kept), None)
+        saved = (
+            each for each in store.list(kind="death") if (each.get("rescue") or {}).get("save")
+        )
+        wanted = next((each["id"] for each in saved), None)
     incident = find_stored(store, wanted, ("death",))
-    rescue = incident.get("rescue") or {}
-    if not (server := server_with_kernel(incident["kernel"]["id"])):
-        reason = rescue.get("reason") if rescue.get("state") != "restored" else None
-        raise CommandError(reason or "no running server of yours has that kernel.")
-    if is_available(incident) and not arguments.json:
-        print(f"Restoring {amount(rescue)}...", file=sys.stderr)
-    answer = ask(server, "POST", f"api/kerneldoctor/incidents/{incident['id']}/restore")
+    try:
+        save = open_saves(store).of_incident(incident)
+    except RescueError as reason:
+        raise CommandError(str(reason)) from None
+    server = _server_for(save, arguments.kernel_id)
+    if not arguments.json:
+        print(f"Restoring from {amount(save.about.count, save.about.size)}...", file=sys.stderr)
+    body = {"names": arguments.names, "all": arguments.all, "kernel_id": arguments.kernel_id}
+    answer = ask(server, "POST", f"api/kerneldoctor/incidents/{incident['id']}/restore", body)
     if arguments.json:
         print_json(answer)
     else:
-        _print_answer(answer)
+        print(format_restore(answer, f"jupyter kerneldoctor restore {save.about.id} --names"))
     return 0
 
 
-def is_available(incident: Json) -> bool:
-    return bool((incident.get("rescue") or {}).get("state") == "available")
+def _server_for(save: Save, kernel_id: str | None) -> Json:
+    """Return the server, or the editor's watcher, that has the notebook's kernel now."""
 
+    def runs_notebook(server: Json, kernel: Json) -> bool:
+        path = kernel["notebook"] and os.path.join(server.get("root_dir") or "", kernel["notebook"])
+        return bool(path) and os.path.realpath(path) == save.about.notebook
 
-def amount(kept: Json) -> str:
-    return f"{units.counted(kept['count'], 'variable')} ({units.size(kept['size'])})"
-
-
-def _print_answer(answer: Json) -> None:
-    names = answer["restored"]
-    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    listed = one_line(", ".join(names[:_MOST_NAMED]))
-    print(f"{styled('Restored', 'green')} {listed or 'nothing'}{more}")
-    for each in answer["skipped"]:
-        print(styled("Skipped", "yellow"), one_line(f"{each['name']}: {each['reason']}"))
-    if cells := answer.get("cells"):  # A server that was started before an upgrade gives none.
-        print("These cells made or may have changed what is missing, in the order they ran:")
-        for cell in cells:
-            print(f"  {one_line(_cell_line(cell))}")
-    if answer["note"]:
-        print(one_line(answer["note"]))
-
-
-def _cell_line(cell: Json) -> str:
-    place = f"In [{cell['execution_count'] or ' '}] ({', '.join(cell['names'])})"
-    fatal = "" if cell["finished"] else ", running when the kernel ended"
-    return f"{place}{fatal}: {cell['code']}" if cell["code"] else f"{place}{fatal}"
+    kernels = running_kernels()
+    found = [] if kernel_id else [server for server, each in kernels if runs_notebook(server, each)]
+    own = [server for server, each in kernels if each["id"] == (kernel_id or save.about.kernel_id)]
+    if len(found) > 1 and not (own and own[0] in found):
+        raise CommandError("several kernels run that notebook. Choose one with --kernel-id.")
+    if found or own:
+        return own[0] if own and (own[0] in found or not found) else found[0]
+    if kernel_id:
+        raise CommandError(f"there is no kernel {kernel_id!r}; `status --json` lists them.")
+    raise CommandError(
+        f"no running kernel has that notebook. Open it, and run `%restore --from {save.about.id}`."
+    )

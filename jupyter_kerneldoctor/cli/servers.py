@@ -50,10 +50,10 @@ def ask_any(route: str) -> Json | None:
     return None
 
 
-def ask(info: Json, method: str, route: str) -> Json:
+def ask(info: Json, method: str, route: str, request: Json | None = None) -> Json:
     """Return the server's answer, however long its work takes."""
     try:
-        status, body = _request(info, method, route, None)
+        status, body = _request(info, method, route, None, json.dumps(request) if request else None)
         answer = dict(json.loads(body))
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise CommandError(f"the server did not answer: {error}") from None
@@ -100,7 +100,9 @@ def _ask(info: Json) -> Json | None:
     return server | {"problem": f"It answered {status}; it may need a password instead of a token."}
 
 
-def _request(info: Json, method: str, route: str, seconds: float | None) -> tuple[int, bytes]:
+def _request(
+    info: Json, method: str, route: str, seconds: float | None, body: str | None = None
+) -> tuple[int, bytes]:
     """Connect directly, so that the token never passes through a proxy."""
     url = urlsplit(info["url"])
     host, port = url.hostname or "127.0.0.1", info.get("port") or url.port
@@ -121,7 +123,7 @@ def _request(info: Json, method: str, route: str, seconds: float | None) -> tupl
     token = info.get("token") or os.environ.get("JUPYTERHUB_API_TOKEN")
     try:
         headers = {"Authorization": f"token {token}"} if token else {}
-        connection.request(method, f"{info.get('base_url', '/')}{route}", headers=headers)
+        connection.request(method, f"{info.get('base_url', '/')}{route}", body, headers)
         response = connection.getresponse()
         return response.status, response.read(_LARGEST_ANSWER)
     finally:

@@ -1,16 +1,17 @@
 """`jupyter kerneldoctor show` prints one incident in full."""
 
 import argparse
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ..diagnosis.parsing.terminal_text import one_line, printable, without_raw_bytes
+from ..incidents.report.restore_text import amount
 from ..incidents.report.text import cell_name, format_diagnosis
 from ..model import Cell, Incident
-from ..serial import from_json, to_json
+from ..serial import from_json
 from .listing import local_time
 from .lookup import add_id_argument, find_stored, open_store
-from .restore import amount
 from .stack_text import (
     LINES,
     Section,
@@ -78,11 +79,15 @@ def _sections(incident: Incident) -> Iterator[Section]:
 def _rescue(incident: Incident) -> list[str]:
     if not (rescue := incident.rescue):
         return []
-    if rescue.state == "available":
-        return [f"Kept: {amount(to_json(rescue))}. `jupyter kerneldoctor restore {incident.id}`"]
-    lead = f"Restored {rescue.restored_count}. " if rescue.state == "restored" else ""
+    lines = [f"Restored {rescue.restored_count} of {rescue.count}."] if rescue.restored_at else []
+    if rescue.save:
+        saved = amount(rescue.saved_count, rescue.saved_size)
+        line = f"%restore --from {os.path.basename(rescue.save)}"
+        lines.append(
+            f"{'Saving' if rescue.saving else 'Saved'}: {saved}. In a kernel, run `{line}`."
+        )
     skipped = [f"Skipped {each.name}: {each.reason}" for each in rescue.skipped]
-    return first([f"{lead}{rescue.reason or ''}", *skipped])
+    return first([*lines, *filter(None, [rescue.reason]), *skipped])
 
 
 def _source(cell: Cell) -> list[str]:

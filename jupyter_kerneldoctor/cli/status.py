@@ -4,12 +4,13 @@ import argparse
 
 from .. import units
 from ..diagnosis.parsing.terminal_text import one_line
-from ..serial import Json
+from ..incidents.rescue_reasons import save_line
+from ..incidents.store.incidents import IncidentStore
+from ..serial import Json, to_json
 from ..standalone import enabling
 from ..version import __version__
 from .listing import format_entry
-from .lookup import latest, open_store
-from .restore import amount
+from .lookup import latest, open_saves, open_store
 from .servers import running_servers
 from .terminal import add_json_flag, print_json, styled
 
@@ -45,6 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not servers:
         print("No Jupyter server is running.\n")
     _print_standalone(alone)
+    _print_saves(store)
     if deaths := latest(store, _RECENT_DEATHS):
         print(
             styled("Recent deaths and hangs"),
@@ -75,6 +77,15 @@ def _print_standalone(kernels: list[Json]) -> None:
         print("" if kernels else "  No kernels.\n")
 
 
+def _print_saves(store: IncidentStore) -> None:
+    manager = open_saves(store)
+    manager.delete_expired()
+    if saves := manager.all():
+        total = units.size(sum(each.bytes_written() for each in saves))
+        print(f"{styled('Saved variables')}  {units.counted(len(saves), 'save')}, {total} on disk")
+        print(*(save_line(to_json(each.about)) for each in saves[:_RECENT_DEATHS]), "", sep="\n")
+
+
 def _print_kernels(kernels: list[Json]) -> None:
     for kernel in kernels:
         facts = [kernel["notebook"] or kernel["id"], kernel["name"], kernel.get("state")]
@@ -82,9 +93,6 @@ def _print_kernels(kernels: list[Json]) -> None:
         print("  " + "  ".join(one_line(fact) for fact in facts if fact))
         if kernel.get("watch_reason"):
             print(f"    {styled(one_line(kernel['watch_reason']), 'dim')}")
-        if copy := kernel.get("copy"):
-            how = f" `jupyter kerneldoctor restore {copy['incident']}`" if copy["incident"] else ""
-            print(f"    Kept: {amount(copy)}, in {units.size(copy['memory'])} of memory.{how}")
 
 
 def _memory(memory: Json) -> str | None:

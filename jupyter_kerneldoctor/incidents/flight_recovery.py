@@ -1,4 +1,4 @@
-"""This module turns the flight records of servers that are gone into incidents."""
+"""This module turns the flight records that nobody keeps up any more into incidents."""
 
 import contextlib
 import tempfile
@@ -8,23 +8,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..model import Exit, Finding, Incident, Output, Rescue
-from ..serial import from_json, to_json
+from ..serial import Json, from_json, to_json
 from ..system.memory import oom
+from . import rescue_reasons
 from .draft import IncidentDraft
 from .manager import IncidentManager
 from .output_masking import OutputMasker
+from .saves import SaveManager
 from .store.files import json_files, read_json
 from .store.flights import FlightRecord, flights_folder, is_lost, this_place
-from .store.holder import SERVER_ENDED
 from .store.incidents import id_suffix
 
 _LOST = "The Jupyter server ended without shutting this kernel down."
-_UNFINISHED = "The Jupyter server ended before it had been read."
+_UNFINISHED = "Kernel Doctor's process ended before it had been read."
+_LOST_ALONE = "The kernel ended together with the process that watched it."
 
 
 class FlightRecovery:
-    def __init__(self, incidents: IncidentManager, warn: Callable[[str], None]) -> None:
-        self._incidents, self._warn = incidents, warn
+    def __init__(
+        self, incidents: IncidentManager, saves: SaveManager, warn: Callable[[str], None]
+    ) -> None:
+        self._incidents, self._saves, self._warn = incidents, saves, warn
         self._folder = flights_folder()
         self._unreadable: set[str] = set()
 
@@ -57,11 +61,19 @@ class FlightRecovery:
             if filed["id"].endswith(id_suffix(life_id)):
                 if not filed.get("complete", True):
                     changes = {"complete": True, "native_stack_note": _UNFINISHED}
-                    changes["rescue"] = filed.get("rescue") or to_json(Rescue("none", SERVER_ENDED))
+                    changes["rescue"] = filed.get("rescue") or to_json(self._rescue_of(filed))
                     if finished := incidents.update(filed["id"], changes):
                         incidents.announce(from_json(Incident, finished))
                 return str(filed["id"])
         return incidents.file(incidents.build("death", _lost(record), life_id)).id
+
+    def _rescue_of(self, incident: Json) -> Rescue:
+        """The kernel's fork may have saved its variables, with nobody left to say so."""
+        for save in self._saves.all():
+            if incident["id"].endswith(save.about.id):
+                save.change(incident=incident["id"])
+                return save.rescue_while_saving([])
+        return Rescue("none", rescue_reasons.WATCHER_ENDED)
 
     def _age(self, path: Path) -> float:
         """Return a file's age by the file server's clock, which may differ from this host's."""
@@ -74,7 +86,10 @@ class FlightRecovery:
 
 
 def _lost(record: FlightRecord) -> IncidentDraft:
-    draft = record.case.with_findings(Finding("server-lost", _LOST))
+    lost = (
+        Finding("server-lost", _LOST) if record.has_server else Finding("watcher-lost", _LOST_ALONE)
+    )
+    draft = record.case.with_findings(lost)
     # The release that wrote the record may have masked less.
     mask = OutputMasker((), [cell.source for cell in draft.history.cells]).text
     draft = replace(draft, output=Output(mask(draft.output.stderr), mask(draft.output.stdout)))

@@ -12,7 +12,7 @@ from ..config import KernelDoctor
 from ..containment import contained
 from ..diagnosis.catalogue import Catalogue
 from ..diagnosis.operator_files import load_catalogue
-from ..model import Hang, Incident, Kind
+from ..model import Hang, Incident, Kind, Rescue
 from ..serial import Json, to_json
 from .building import build_incident
 from .draft import IncidentDraft
@@ -76,7 +76,7 @@ class IncidentManager:
     def prune(self, newest: str | None = None) -> None:
         settings = self._settings
         limits = (settings.max_incidents, settings.max_age_days, settings.max_store_bytes)
-        for deleted in self.store.prune(*limits, newest, settings.rescue_hours):
+        for deleted in self.store.prune(*limits, newest):
             self._tell("deleted", deleted)
 
     def note_delay(self, incident: Incident) -> None:
@@ -125,6 +125,7 @@ class IncidentHandle:
         with self._lock:
             first = self._incident
             fuller = replace(fuller, id=first.id, time=first.time, count=first.count)
+            fuller = replace(fuller, rescue=first.rescue)
             fuller = self._manager.with_recurrence(fuller)
             self._incident = _given_up(fuller) if first.gave_up else fuller
             changes = to_json(self._incident)
@@ -132,6 +133,11 @@ class IncidentHandle:
                 del changes[name]
             self._manager.update(self.id, changes)
             self._manager.announce(replace(self._incident, count=1))
+
+    def remember(self, rescue: Rescue) -> None:
+        """Have the rescue at hand for the messages about this death. Others store it."""
+        with self._lock:
+            self._incident = replace(self._incident, rescue=rescue)
 
     def absorb(self, repeat: Incident) -> bool:
         """Counts a later turn of a restart loop. False if that is an incident of its own."""

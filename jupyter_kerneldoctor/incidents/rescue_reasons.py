@@ -1,86 +1,78 @@
 """Holds all the wording of a rescue. None of it quotes a value."""
 
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
 from .. import units
+from ..diagnosis.parsing.terminal_text import one_line
 from ..diagnosis.situation import is_in_allocator
 from ..model import Incident
 from ..serial import Json
 
-TURNED_OFF = "Keeping variables is turned off (KernelDoctor.rescue)."
-IN_BATCH = "Variables are kept only by a Jupyter server, and this kernel had no server to watch it."
+TURNED_OFF = "Saving variables is turned off (KernelDoctor.rescue)."
 NO_VARIABLES = "The kernel had no variables."
-NO_ANSWER = "The kernel was too damaged to be copied."
-NO_ANSWER_ALIVE = "The kernel did not answer, so it could not be copied."
-CANNOT_COPY = "Only an IPython kernel that is fully watched, on Linux, can be copied."
-EARLIER_KEPT = (
-    "The variables from an earlier crash of this kernel are kept instead. Restore or discard those."
+NOTHING_SAVABLE = "None of the kernel's variables could be saved."
+CANNOT_SAVE = "Variables are saved only for an IPython kernel that is fully watched, on Linux."
+FORK_REFUSED = "The system refused a process to save the variables, for lack of memory or a limit."
+FORK_LOST = "The process that was to save the variables ended before it could begin."
+FORK_HANGS = (
+    "The variables could not be saved, because a stopped thread held a lock that this needs."
 )
-RESTART_WOULD_DISCARD = (
-    "Earlier variables of this kernel are still kept, and this would discard them. Restore or "
-    "discard those first, in the Kernel Doctor panel."
-)
+NOT_PAUSED = "The variables could not be saved, because the kernel could not be paused as it ended."
+TOO_SLOW = "The machine was too busy to begin saving the variables before the kernel had to end."
+NO_ANSWER = "The kernel did not answer, so its variables could not be saved."
+WATCHER_ENDED = "Kernel Doctor's process ended before it could begin saving the variables."
+
 DELETE_WOULD_DISCARD = (
     "The incident was not deleted, because its kernel's variables are still kept. Restore or "
     "discard them first, or add ?discard_variables=true to the request."
 )
-NOTHING_KEPT = "No variables are kept for this kernel."
-NOT_RESTARTED = "The kernel has not been restarted since it was copied."
-BEING_RESTORED = "The variables are being restored already."
-ALREADY_RESTORED = "The variables have been restored already."
+NOTHING_SAVED = "No variables are saved for this kernel."
+NO_SAVE = "This notebook has no saved variables."
+AMBIGUOUS = "It is not known which notebook this is. Choose a save."
+NOT_RESTARTED = "The kernel has not been restarted since its variables were saved."
+BEING_RESTORED = "Variables are being restored into this kernel already."
 NOT_A_DEATH = "The kernel did not die, so it has its variables."
-OTHER_SERVER = "Another server holds these variables."
+CANNOT_RESTORE = "Variables can be restored only into an IPython kernel that is fully watched."
+NEWER_FORMAT = "A newer release of Kernel Doctor wrote this save. It is still kept."
 NO_KERNEL = "The kernel has not come back yet. The variables are still kept."
 BUSY = "The kernel is busy. Try again when its cell has ended; the variables are still kept."
-STOPPED = "The kernel ended before the variables were back. They are still kept."
+STOPPED = "The restore was stopped before the variables were back. They are still kept."
 
-PRESSURE = "The copy was dropped, because memory was running short."
-DISCARDED = "The copy was discarded on request."
-SHUT_DOWN = "The copy was dropped, because the kernel was shut down."
-REPLACED = "The copy made way for a later one of this kernel."
-KILLED = "The copy was ended from outside, perhaps by the system to free memory."
+DISCARDED = "The saved variables were discarded on request."
+EXPIRED = "The saved variables were deleted because of their age."
+PUSHED_OUT = "The saved variables were deleted to make room for a newer save."
+GONE = "The saved variables are not on this machine any more."
 
-_AT_ONCE = "The kernel ended at once, which leaves nothing to copy."
-_OUT_OF_MEMORY = "An out-of-memory kill is instant, and leaves nothing to copy."
-_ENDINGS = {
-    "copy-lost": KILLED,
-    "no-sender": "The copy did not answer. It may be damaged, or short of memory.",
-    "other-python": "The kernel now runs another version of Python, which cannot take them.",
-}
+_AT_ONCE = "The kernel ended at once, which leaves no time to save its variables."
+_OUT_OF_MEMORY = "An out-of-memory kill is instant, and leaves no time to save the variables."
 _SKIPS = {
     "set-since": "The name has been set since, and was left as it is.",
+    "fatal": "Rebuilding it killed the new kernel.",
     "file": "{it} an open file.",
     "closed-file": "{it} a file that was closed.",
     "gpu": "{it} data on a GPU, which ended with the kernel.",
     "unpicklable": "{it} a {subject}, which cannot be moved to another process.",
-    "deep": "It is nested too deeply to be moved.",
-    "endless": "Moving it took more memory than the whole kernel had.",
-    "memory": "There was not enough memory to move it.",
+    "gap": "{it} something that an earlier restore could not bring back.",
+    "password": "It holds something that was typed at getpass, so it was not written to disk.",
+    "deep": "It is nested too deeply to be saved.",
+    "endless": "Saving it took more memory than the whole kernel had.",
+    "memory": "There was not enough memory for it.",
+    "killed": "The process that was saving it was killed, perhaps for lack of memory.",
+    "no-room": "There was no room for it on the disk.",
+    "disk": "Writing it to the disk failed.",
+    "unsaved": "The save was cut short before it.",
     "crash": "Reading it crashed. It may be what killed the kernel.",
     "hang": "Reading it hung. It may depend on threads that ended with the kernel.",
-    "fatal": "Rebuilding it killed the new kernel.",
     "import": "It needs the module {subject}, which cannot be imported.",
     "rebuild": "Rebuilding it raised {subject}.",
+    "shared": "It shares an object with {subject}, which could not be rebuilt.",
     "interrupted": "The restore was interrupted. Restore again to get it.",
 }
+_CUTS = {"no-room": "there was no room for the rest", "unsaved": "the save was cut short"}
+HELD = ("set-since", "fatal")
 NEEDS_NO_RERUN = ("set-since", "closed-file", "interrupted")
-
-
-def too_large(size: int, limit: int, fraction: float) -> str:
-    return (
-        f"The kernel held {units.size(size)}, and a copy may take {fraction:.0%} of the "
-        f"{units.size(limit)} limit."
-    )
-
-
-def after_new_work(seconds: float) -> str:
-    return f"The copy was dropped {units.duration(seconds)} after new work began."
-
-
-def after_age(seconds: float) -> str:
-    return f"The copy was dropped after {units.duration(seconds)}."
-
-
-def for_ending(ending: str) -> str:
-    return _ENDINGS[ending]
 
 
 def for_skip(skip: Json) -> str:
@@ -89,14 +81,87 @@ def for_skip(skip: Json) -> str:
     return _SKIPS[skip["why"]].format(it=it, subject=subject)
 
 
+def for_gap(name: str, gap: Json) -> str:
+    return f"{for_skip(gap)} The rest of {name[:200]} is not affected."
+
+
+def withheld(name: str) -> str:
+    return f"The environment variable {name[:200]} was typed at getpass, so it was not saved."
+
+
+def cut_short(saved: int, count: int, skips: Iterable[Json]) -> str | None:
+    whys = {each["why"] for each in skips} or ({"unsaved"} if not saved else set())
+    why = next((_CUTS[each] for each in _CUTS if each in whys), None)
+    return why and f"Only {saved} of {units.counted(count, 'variable')} were saved: {why}."
+
+
+def pushed_out_others(count: int) -> str | None:
+    return f"To make room, {units.counted(count, 'older save')} had to go." if count else None
+
+
+def nowhere(problems: Sequence[str]) -> str:
+    return f"The variables could not be saved. {'. '.join(problems)}. `rescue_dir` sets the folder."
+
+
+def saving(written: int, size: int) -> str:
+    return f"Saving the variables: {units.size(written)} of {units.size(max(size, written))}..."
+
+
+def unreadable(folder: Path, error: Exception) -> str:
+    return f"The save in {folder} cannot be read: {getattr(error, 'strerror', None) or error}."
+
+
+def undeletable(folder: Path) -> str:
+    return f"The save in {folder} cannot be deleted."
+
+
+def not_private(folder: Path) -> str:
+    return (
+        f"Someone else could have written to the save in {folder}, and restoring runs what is in "
+        "it. If you trust it, make it yours alone with `chmod -R go= ` and that folder."
+    )
+
+
+def other_python(saved: str, present: str) -> str:
+    return (
+        f"The variables were saved by Python {saved}, and this kernel runs {present}, which cannot "
+        f"read them. They are still kept for a kernel with Python {saved}."
+    )
+
+
+def unknown_names(names: Sequence[str]) -> str:
+    return one_line(f"The save has no variable named {', '.join(names[:10])[:300]}.")
+
+
+def no_such_save(wanted: str, matches: int) -> str:
+    return f"{wanted[:100]!r} fits {units.counted(matches or 'no', 'save')}."
+
+
+def no_kernel_now(notebook: str | None, save_id: str) -> str:
+    place = f"No kernel runs {notebook} now. Open it" if notebook else "Open a notebook"
+    return f"{place}, and restore again, or run `%restore --from {save_id}` in any notebook."
+
+
+def save_line(about: Json) -> str:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(about["time"]))
+    what = f"{units.counted(about['count'], 'variable')} ({units.size(about['size'])})"
+    where = one_line(about["notebook"] or about["cwd"] or "")
+    return f"  %restore --from {one_line(about['id'])}  # {when}, {what}, {where}"
+
+
+def earlier(about: Json) -> str:
+    what = f"{units.counted(about['count'], 'variable')} ({units.size(about['size'])})"
+    return f"An earlier save has {what}: %restore --from {about['id']}"
+
+
 def never_held(incident: Incident) -> str:
-    """For a death that gave no chance to copy."""
+    """For a death that gave no chance to save."""
     if incident.phase == "startup":
         return NO_VARIABLES
     if incident.diagnosis.category == "out-of-memory" and incident.exit.signal in ("SIGKILL", None):
         return _OUT_OF_MEMORY
     if incident.runtime.language not in (None, "python") or incident.runtime.os != "linux":
-        return CANNOT_COPY
+        return CANNOT_SAVE
     return incident.native_stack_note or _AT_ONCE
 
 

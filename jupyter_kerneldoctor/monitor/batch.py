@@ -6,7 +6,7 @@ from ..config import config_from_files, read_settings
 from ..diagnosis.parsing.terminal_text import one_line
 from ..incidents.fleet.log_wording import diagnosis_for_log
 from ..incidents.manager import IncidentManager
-from ..incidents.report.text import format_diagnosis
+from ..incidents.report.text import format_diagnosis, format_restore_line
 from ..model import Incident
 from .kernel_monitor import KernelMonitor
 from .sources.console import Console
@@ -30,7 +30,8 @@ def start_batch_monitor(config: Config) -> KernelMonitor:
         if incident.kind == "warning":
             warn(diagnosis.summary)
         else:
-            details = f"Details: jupyter kerneldoctor show {incident.id}"
+            more = f"Details: jupyter kerneldoctor show {incident.id}"
+            details = "\n".join([*format_restore_line(incident), more])
             say(f"\nkerneldoctor: {format_diagnosis(diagnosis)}\n\n{details}\n\n")
 
     # Not every runner is a Jupyter application that has read the files already.

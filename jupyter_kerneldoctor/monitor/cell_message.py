@@ -6,7 +6,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import TYPE_CHECKING, Any
 
 from ..containment import start_thread
@@ -23,14 +23,18 @@ _RECONNECT_SECONDS = 0.25
 _FIRST_CLIENT_SECONDS = 1  # On a busy machine it comes late.
 _READING_SECONDS = 0.1  # for a client to take the message, before it hears of the death
 _LISTEN_SECONDS = 2
+_SAVE_SECONDS = 1
 _TURN_MILLISECONDS, _LINGER_MILLISECONDS = 5, 50
 _MOST_CLIENTS = 100
 
 
 class CellMessage:
-    def __init__(self, completed: "Future[None]", verdict_seconds: float) -> None:
-        """The message waits for `completed`, until `verdict_seconds` after the kernel's exit."""
-        self._completed, self._verdict_seconds = completed, verdict_seconds
+    def __init__(
+        self, completed: "Future[None]", saved: "Future[None]", verdict_seconds: float
+    ) -> None:
+        """The message waits for `completed`, until `verdict_seconds` after the kernel's exit. It
+        waits a moment for `saved` too, to say how the variables come back."""
+        self._completed, self._saved, self._verdict_seconds = completed, saved, verdict_seconds
         self._exited_at: float | None = None
         self.was_heard: Future[None] = Future()  # or never will be
         self._is_stopped, self._speaking = threading.Event(), threading.Lock()
@@ -60,6 +64,7 @@ class CellMessage:
             patience = self.seconds_to_verdict()
             messages = _Messages(connection)
             wait([self._completed], max(patience, 0))
+            wait([self._completed, self._saved], _SAVE_SECONDS, FIRST_COMPLETED)
             frames = [messages.error(handle, request) for request in requests]
             with self._speaking, self._listening(connection) as socket:
                 if socket:

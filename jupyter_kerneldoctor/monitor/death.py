@@ -12,7 +12,7 @@ from .concurrency.loop import MonitorLoop
 from .concurrency.thread_pool import ThreadPools
 from .evidence.deaths import exit_in, inspection_in
 from .filing.incident_filer import FiledDeath, IncidentFiler
-from .rescue.in_progress import RescueInProgress
+from .rescue.crash_rescue import CrashRescue
 from .state.cell_log import Request
 from .state.events import Ending, Exited, Held, Released
 from .state.kernel_state import KernelState
@@ -30,7 +30,7 @@ class DeathHandler:
         snapshot: Callable[[], Snapshot],
         catch_up: Callable[[], None],
         filer: IncidentFiler,
-        rescue: RescueInProgress,
+        rescue: CrashRescue,
         previous: "Future[FiledDeath | None]",
     ) -> None:
         """`previous` is the `filed` future of the process that this kernel had before."""
@@ -109,14 +109,18 @@ class DeathHandler:
         if not (snapshot and filed and inspection_in(snapshot, ending)) or filed.is_repeat:
             return self._finish()
         if not snapshot.holding:
-            self._rescue.on_copied(rescue_reasons.never_held(filed.handle.incident))
-        stored = self._rescue.attach_to(snapshot, filed.handle.id)
+            self._rescue.refuse(rescue_reasons.never_held(filed.handle.incident))
+        self._rescue.attach_to(filed.handle)
         work = self._pools.naming.run(
-            lambda: self._filer.complete_death(snapshot, ending, filed, stored)
+            lambda: self._filer.complete_death(snapshot, ending, filed, self._rescue.stored)
         )
-        self._loop.after(work, lambda: self._loop.after(stored, self._finish))
+        self._loop.after(work, self._finish)
 
     def _finish(self) -> None:
+        filed = self.filed.result()
+        self._rescue.attach_to(
+            filed.handle if filed and not filed.is_repeat else None, bool(self._snapshot)
+        )
         # A watcher is part of a cycle, and the collector comes late for what is that old.
         self._snapshot, self._released, self._previous = None, Future(), Future()
         self.completed.set_result(None)

@@ -12,20 +12,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..config import KernelDoctor
 from ..containment import contained, start_thread
-from ..incidents import rescue_reasons
 from ..incidents.flight_recovery import FlightRecovery
 from ..incidents.manager import IncidentManager
+from ..incidents.saves import SaveManager
 from ..incidents.store.files import remove_abandoned_writes
 from ..incidents.store.flights import HEARTBEAT_SECONDS, flights_folder
-from ..incidents.store.holder import SERVER_ENDED
 from ..serial import Json
 from .activity.sampling import ActivitySample
 from .concurrency.loop import MonitorLoop
 from .concurrency.thread_pool import ThreadPools
 from .filing.incident_filer import FiledDeath, FindNotebook, IncidentFiler
 from .launch_variables import LaunchVariables
-from .rescue.keeper import CopyKeeper, Life
-from .rescue.rescuer import Rescuer
+from .rescue.rescuer import Life, Rescuer
+from .rescue.saver import Saver
 from .sources.console import Console
 from .sources.memory_sampler import SamplingRounds
 from .sources.process_exit import ProcessSource
@@ -38,7 +37,7 @@ if TYPE_CHECKING:
     import zmq
 
 T = TypeVar("T")
-_CLOSING_SECONDS = 5
+_CLOSING_SECONDS, _SAVING_SECONDS, _TIDYING_SECONDS = 5, 15, 60
 
 
 class KernelMonitor:
@@ -50,27 +49,30 @@ class KernelMonitor:
         consoles: Mapping[int, Console] | None = None,
         find_notebook: FindNotebook = lambda draft: draft.notebook,
         notebook_at: Callable[[str], str | None] = lambda path: None,
-        wants_copies: bool = False,
+        root: str = "",
     ) -> None:
-        """`find_notebook` names the notebook of an incident, and `notebook_at` that of a launch."""
+        """`find_notebook` names the notebook of an incident, and `notebook_at` that of a launch.
+        Those names start from the folder `root`."""
         self.settings, self.incidents = settings, incidents
         self.consoles = consoles or {1: Console(1), 2: Console(2)}
         self._find_notebook, self.notebook_at = find_notebook, notebook_at
         loop, pools = self.loop, self._pools = MonitorLoop(), ThreadPools()
         self._rounds = SamplingRounds(loop, pools.sampling)
-        self._copies = CopyKeeper(settings, loop, incidents, pools.warnings, wants_copies)
+        self.saves = SaveManager(settings, incidents)
+        self._saver = Saver(settings, self.saves, root)
         self.rescuer = Rescuer(
             settings,
             loop,
             pools.rescuing,
-            self._copies,
+            self._saver,
+            self.saves,
             incidents.store,
             self._zmq_context,
             self._latest_life,
         )
         self._context: zmq.Context[Any] | None = None
         self._context_lock = threading.Lock()
-        self._recovery = FlightRecovery(incidents, warn)
+        self._recovery = FlightRecovery(incidents, self.saves, warn)
         self._pid = os.getpid()
         self._is_closing = False
         self.closed = threading.Event()
@@ -103,7 +105,7 @@ class KernelMonitor:
             self.loop,
             self._pools,
             self._rounds,
-            self._copies,
+            self.rescuer,
             filer,
             previous,
             self._living,
@@ -131,13 +133,8 @@ class KernelMonitor:
 
     def forget(self, kernel_id: str) -> None:
         self.loop.post(lambda: self._latest.pop(kernel_id, None))
-        self.loop.post(self._copies.drop, kernel_id, rescue_reasons.SHUT_DOWN)
-
-    def discard_variables(self, incident_id: str) -> None:
-        drop_unless = self._copies.drop_unless
-        self.loop.post(
-            drop_unless, lambda kept: kept.incident_id != incident_id, rescue_reasons.DISCARDED
-        )
+        for saving in self._saver.waiting_for(kernel_id):
+            self._saver.forget(saving.save)  # It stays on the disk.
 
     def note_interrupt(self, kernel_id: str) -> None:
         def tell(event: events.Event) -> None:
@@ -177,21 +174,24 @@ class KernelMonitor:
                     del self._latest[kernel_id]
                 elif notebooks.get(kernel_id, watcher.state.notebook) != watcher.state.notebook:
                     watcher.emit(events.Renamed(notebooks[kernel_id]))
-            self._copies.drop_unless(
-                lambda kept: kept.kernel_id in self._latest, rescue_reasons.SHUT_DOWN
-            )
 
         self.loop.post(apply)
 
     def statuses(self) -> "Future[dict[str, Status]]":
         return self.loop.ask(lambda: {id: w.state.status() for id, w in self._latest.items()})
 
-    def copy_statuses(self) -> "Future[dict[str, Json]]":
-        return self.loop.ask(self._copies.statuses)
+    def keep_saves_tidy(self) -> None:
+        """Delete each save when its time is up, for as long as this process lives."""
 
-    @property
-    def why_no_copies(self) -> str | None:
-        return self._copies.refusal
+        def tidy() -> None:
+            self.saves.delete_expired()
+            self._saver.forget_those_gone()
+
+        def plan() -> None:
+            tidying = self._pools.recording.run(tidy)
+            self.loop.after(tidying, lambda: self.loop.later(_TIDYING_SECONDS, plan))
+
+        self.loop.post(plan)
 
     def recover_lost_kernels(self) -> None:
         """Keep looking for lost flight records. Another host's is lost only after a silence."""
@@ -225,6 +225,7 @@ class KernelMonitor:
     def _run(self) -> None:
         with contained("following kernels"):
             self.loop.run()
+            self._saver.wait_for_forks(time.monotonic() + _SAVING_SECONDS)
             self._pools.close(time.monotonic() + _CLOSING_SECONDS)
             for console in self.consoles.values():
                 console.flush()
@@ -254,8 +255,6 @@ class KernelMonitor:
         self._stop_if_done()
 
     def _stop_if_done(self) -> None:
-        if self._is_closing:
-            self._copies.drop_unless(lambda kept: False, SERVER_ENDED)
         if self._is_closing and not self._open:
             self.loop.stop()
 

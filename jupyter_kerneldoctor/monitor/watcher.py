@@ -18,9 +18,8 @@ from .death import DeathHandler
 from .evidence.warnings import draft_error
 from .filing.flight_recorder import FlightRecorder
 from .filing.incident_filer import FiledDeath, IncidentFiler
-from .rescue.copier import Copier
-from .rescue.in_progress import RescueInProgress
-from .rescue.keeper import CopyKeeper
+from .rescue.forker import Forker, forker_for
+from .rescue.rescuer import Rescuer
 from .sources.base import Source, SourceGroup
 from .sources.held_crash import CrashHolder, SuspectedCrash
 from .sources.memory_sampler import SamplingRounds
@@ -39,7 +38,7 @@ class KernelWatcher:
         loop: MonitorLoop,
         pools: ThreadPools,
         rounds: SamplingRounds,
-        copies: CopyKeeper,
+        rescuer: Rescuer,
         filer: IncidentFiler,
         previous: "Future[FiledDeath | None]",
         living: Callable[[], Iterator[KernelState]],
@@ -47,14 +46,13 @@ class KernelWatcher:
         verdict_seconds: float,
     ) -> None:
         self._settings, self._loop, self._pools = settings, loop, pools
-        self._copies, self._filer, self._living = copies, filer, living
+        self._rescuer, self._filer, self._living = rescuer, filer, living
         state = self.state = KernelState(launch)
         sources = self.sources = SourceGroup()
         self.closed: Future[None] = Future()  # all is filed, and nothing is open
         snapshot = self._snapshot
-        self._rescue = RescueInProgress(copies)
-        on_copied = functools.partial(loop.post, self._rescue.on_copied)
-        self._hold = CrashHolder(self.emit, on_copied, settings.hold_seconds)
+        self._rescue = rescuer.for_a_crash()
+        self._hold = CrashHolder(self.emit, self._rescue, settings.hold_seconds)
         self._recorder = FlightRecorder(settings, loop, pools.recording, state, snapshot)
         self.stacks = StackSampler(loop, pools.looking, sources, snapshot, settings.store_source)
         self.memory = MemoryChecker(
@@ -86,7 +84,7 @@ class KernelWatcher:
         self.death = DeathHandler(
             loop, pools, state, snapshot, sources.catch_up, filer, self._rescue, previous
         )
-        self.cell_message = CellMessage(self.death.completed, verdict_seconds)
+        self.cell_message = CellMessage(self.death.completed, self._rescue.stored, verdict_seconds)
 
     def emit(self, event: Event) -> None:
         self._loop.post(self._apply, event)
@@ -120,15 +118,16 @@ class KernelWatcher:
         match event:
             case events.CellStarted():
                 self.memory.on_cell_started()
-                launch = self.state.launch
-                self._copies.on_cell_started(launch.kernel_id, launch.life_id)
+            case events.RestoreAsked():
+                kernel_id, answer = self.state.launch.kernel_id, self._rescuer.answer_magic
+                self._pools.rescuing.run(lambda: answer(kernel_id, self.sources.ask_probe, event))
             case events.CellFinished(exception=exception) if run := self.state.just_finished:
                 self.memory.on_cell_finished(run)
                 if exception and self.state.cell_that_lost_worker != run.number:
                     self._look_for_known_fault(run, exception)
             case events.Sampled(looks_held=looks_held):
                 if event.reading and not self.state.memory.unconfirmed:
-                    self._copies.on_reading(self.state.memory)
+                    self._rescuer.saver.on_reading(self.state.memory)
                 self.memory.on_sample(event)
                 self._recorder.keep_up()
                 if looks_held:
@@ -148,8 +147,8 @@ class KernelWatcher:
                 self.stacks.on_event(event)
             case events.CrashDumped(dump) if dump:
                 self._look_for_hold()
-            case events.ExitSuspected() if self.state.holding and (copier := self._copier()):
-                self._hold.look_for_exit(copier)
+            case events.ExitSuspected() if self.state.holding and (forker := self._forker()):
+                self._hold.look_for_exit(forker)
             case events.Launched():
                 self.hangs.on_launched()
                 self.memory.sample_soon()
@@ -183,12 +182,12 @@ class KernelWatcher:
 
     def _look_for_hold(self) -> None:
         state = self.state
-        if state.holding and state.pid and (copier := self._copier()):
+        if state.holding and state.pid and (forker := self._forker()):
             signal = state.dump.signal if state.dump else None
             threads = tuple(filter(None, state.cells.running))
             sample = self.memory.sampler_for_crash()
             ask = functools.partial(self._loop.post, self.sources.request_last_line)
-            self._hold.look_for(SuspectedCrash(state.pid, signal, threads, sample, ask, copier))
+            self._hold.look_for(SuspectedCrash(state.pid, signal, threads, sample, ask, forker))
 
     def _tell_cell(self) -> None:
         connection = self.state.connection if self._settings.cell_message else None
@@ -206,15 +205,15 @@ class KernelWatcher:
 
     def _used_by_others(self) -> int:
         others = self._neighbours() if self.state.launch.memory_limit_variable else ()
-        return sum(other.memory.used or 0 for other in others) + self._copies.memory
+        return sum(other.memory.used or 0 for other in others)
 
-    def _copier(self) -> Copier | None:
-        return self._copies.copier(self.state, self.sources.ask_probe)
+    def _forker(self) -> Forker | None:
+        return forker_for(self.state, self.sources.ask_probe, self._settings.rescue)
 
     def _close(self) -> None:
         if not self.closed.done():
             self._recorder.remove()  # Only now: until its incident is whole, it may be needed.
             self.state.forget_evidence()
-            self._rescue.close()
+            self._rescue.attach_to(None)
             self._workers.close()
             self.closed.set_result(None)

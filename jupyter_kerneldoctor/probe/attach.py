@@ -61,6 +61,7 @@ def _serve(channel: Channel, taps: list[Tap], requests: Requests, faults: Faults
         routes = _connect_consoles(taps, list(zip(descriptors[::2], descriptors[1::2])))
         if faults.holding:
             signal.pthread_sigmask(signal.SIG_BLOCK, PARKING_SIGNALS)
+        requests.prepare_thread()
         while True:
             asked, descriptors = receive_bytes(channel.socket)
             if not asked:

@@ -19,6 +19,7 @@ from .cells import Cells
 from .channel import EventChannel
 from .failures import raise_if_users
 from .import_hook import ImportHook
+from .observed_function import ObservedFunction
 from .protocol import EventName
 from .stacks import frames_from, walk
 
@@ -71,9 +72,9 @@ class Children:
         imports.before.update(dict.fromkeys(_FORKING_MODULES, self._expect_forking_module))
         os.register_at_fork(before=self._before_fork)
         vars(os).update(
-            kill=_ObservedFunction(os.kill, before=contained(self._on_kill)),
-            killpg=_ObservedFunction(os.killpg, before=contained(self._on_group_kill)),
-            system=_ObservedFunction(os.system, after=contained(self._on_system)),
+            kill=ObservedFunction("os", os.kill, before=contained(self._on_kill)),
+            killpg=ObservedFunction("os", os.killpg, before=contained(self._on_group_kill)),
+            system=ObservedFunction("os", os.system, after=contained(self._on_system)),
         )
 
     def _on_assignment(self, owner: Any, name: str, listener: Callable[[Any, Any], None]) -> None:
@@ -213,34 +214,6 @@ class _ReportedAttribute:
 
     def __delete__(self, instance: object) -> None:
         instance.__dict__.pop(self._name, None)
-
-
-class _ObservedFunction:
-    """This wraps a function of `os`. Like a built-in one it never binds, and pickles by name."""
-
-    def __init__(self, theirs: Any, before: Any = None, after: Any = None) -> None:
-        functools.update_wrapper(self, theirs)
-        self._theirs, self._before, self._after = theirs, before, after
-        self.__module__ = "os"
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        try:
-            if self._before and len(arguments) == 2:
-                self._before(*arguments)
-            result = self._theirs(*arguments, **options)
-            if self._after:
-                self._after(result, *arguments)
-        except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-            raise
-        return result
-
-    def __reduce__(self) -> str:
-        return str(self._theirs.__name__)
-
-    def __repr__(self) -> str:
-        return repr(self._theirs)
 
 
 class _WorkerSetup:

@@ -131,7 +131,7 @@ class Faults:
         """A forked child never waits, and dumps to a slot of its own. No inherited descriptor is
         touched, since its parent may have closed them all and opened files of its own."""
         self._sink, self._exit_hold = worker_dumps.NOWHERE, None  # The system has stopped that.
-        if self.workers_path and os.getsid(0) == self._session:  # A kept copy has left it.
+        if self.workers_path and os.getsid(0) == self._session:  # A daemon has left it.
             self._sink = worker_dumps.open_slot(self.workers_path)
         if not (self._users_choice or self.holding):
             self._direct_dump()

@@ -12,6 +12,7 @@ import contextlib
 import ctypes
 import fcntl
 import gc
+import mmap
 import os
 import resource
 import signal
@@ -19,10 +20,11 @@ import struct
 import sys
 from typing import Callable
 
-from .protocol import FATAL_SIGNALS
+from .protocol import FATAL_SIGNALS, FORK_NAME
 from .signals import Action, set_actions
 
-_F_SETSIG, _F_OFD_SETLK = 10, 37
+_F_OFD_SETLK = 37
+_CLONE = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _NOT_A_DEVICE = (b"/dev/shm/", b"/dev/zero")
 _libc = ctypes.PyDLL(None)  # It keeps the GIL, so the child has it.
@@ -30,7 +32,7 @@ _libc = ctypes.PyDLL(None)  # It keeps the GIL, so the child has it.
 
 def fork(child: Callable[[], None]) -> int:
     """Run `child` in a fork, and return its pid, which is negative if the system refuses."""
-    pid: int = (getattr(_libc, "_Fork", None) or _libc.fork)()
+    pid: int = _libc._Fork() if hasattr(_libc, "_Fork") else _clone()
     if pid == 0:
         try:
             gc.disable()  # It would run the user's finalizers.
@@ -38,6 +40,14 @@ def fork(child: Callable[[], None]) -> int:
         finally:
             os._exit(0)
     return pid
+
+
+def _clone() -> int:
+    """Before glibc 2.34, only the system call itself skips the handlers, such as OpenBLAS's."""
+    if os.uname().machine not in _CLONE:
+        return int(_libc.fork())
+    arguments = (_CLONE[os.uname().machine], signal.SIGCHLD, 0, 0, 0, 0)
+    return int(_libc.syscall(*map(ctypes.c_long, arguments)))
 
 
 def fork_child(work: Callable[[], None]) -> int:
@@ -55,16 +65,14 @@ def end(pid: int) -> None:
             os.waitpid(pid, 0)
 
 
-def kill_when_closed(lifeline: int, pid: int) -> None:
-    """Have Linux kill `pid` when the pipe closes, which works however the server ends."""
-    fcntl.fcntl(lifeline, _F_SETSIG, signal.SIGKILL)
+def tie_to(lifeline: int, pid: int) -> None:
+    """Tell the monitor the fork's pid. Until the save has begun, closing the pipe kills it."""
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, pid)
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def isolate(kept: tuple[int, ...], is_dying: bool) -> None:
     os.setsid()  # Jupyter ends a kernel's whole process group.
-    _libc.prctl(_PR_SET_NAME, b"kernel-copy")
+    _libc.prctl(_PR_SET_NAME, FORK_NAME.encode())
     defaults = (*FATAL_SIGNALS, signal.SIGALRM, signal.SIGCHLD, signal.SIGTERM)
     set_actions(dict.fromkeys(defaults, Action()))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -73,30 +81,32 @@ def isolate(kept: tuple[int, ...], is_dying: bool) -> None:
             resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
         score.write(b"1000")
-    mapped = _unmap_devices()
+    mapped = _disown_mappings()
     # A lock is shared with the kernel, so one that may live on must keep it.
     _disown_descriptors(kept, mapped if is_dying else set())
-    os.chdir("/")
     if not is_dying:
         _libc.malloc_trim(0)  # It hangs now, not later, if a thread was inside the allocator.
 
 
-def resume_python() -> None:
-    """Do what `os.fork` does in its child, which includes running the user's fork hooks."""
-    if sys.version_info >= (3, 13):
-        sys.modules["_imp"].acquire_lock()  # It is released there, as if taken before the fork.
-    ctypes.pythonapi.PyOS_AfterFork_Child()
+def free_import_lock() -> None:
+    """If another thread held the lock, do what `os.fork` does in its child. That is the last
+    resort, because it runs fork hooks, and aborts a free-threaded Python."""
+    if sys.modules["_imp"].lock_held() and sys.version_info < (3, 13):
+        ctypes.pythonapi.PyOS_AfterFork_Child()
 
 
-def _unmap_devices() -> set[int]:
-    """Unmap devices and sockets, to release them, and return the inodes of the mapped files."""
+def _disown_mappings() -> set[int]:
+    """Unmap devices and sockets, to release them, and make all other shared memory read-only.
+    Return the inodes of the mapped files."""
     with open("/proc/self/maps", "rb") as file:
         rows = [line.split(None, 5) for line in file.read().splitlines()]
     for row in rows:
         path = row[5] if len(row) > 5 else b""
+        start, stop = (int(address, 16) for address in row[0].split(b"-"))
         if path.startswith((b"/dev/", b"socket:")) and not path.startswith(_NOT_A_DEVICE):
-            start, stop = (int(address, 16) for address in row[0].split(b"-"))
             _libc.munmap(ctypes.c_void_p(start), ctypes.c_size_t(stop - start))
+        elif row[1] == b"rw-s":
+            _libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(stop - start), mmap.PROT_READ)
     return {int(row[4]) for row in rows}
 
 

@@ -16,10 +16,15 @@ NO_HOLD_VARIABLE = "KERNELDOCTOR_PROBE_NO_HOLD"
 USER_STARTUP_VARIABLE = "KERNELDOCTOR_USER_STARTUP"
 
 # Each request is one byte on the Unix socket.
-ASK_FOR_STACK, ASK_AFTER_CRASH, ASK_TO_FORGET_COPIES, ASK_TO_UNPARK = b"?", b"!", b"f", b"u"
+ASK_FOR_STACK, ASK_AFTER_CRASH, ASK_TO_END_FORKS, ASK_TO_UNPARK = b"?", b"!", b"f", b"u"
 ASK_FOR_THREADS = b"t"
-ASK_FOR_COPY, ASK_FOR_LAST_COPY, ASK_TO_RESTORE = b"c", b"d", b"r"  # each with two descriptors
+ASK_FOR_FORK, ASK_FOR_LAST_FORK = b"c", b"d"  # each with a socket and a pipe
+ASK_TO_RESTORE, ANSWER_MAGIC = b"r", b"m"  # each with a socket
 RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
+
+# The first byte on a fork's socket.
+FORK_READY, FORK_REFUSED = b"\n", b"!"
+FORK_NAME = "kernel-saver"
 
 # The server looks again, later than this after each call, so calls in between can be left out.
 QUIET_SECONDS = 0.025
@@ -41,6 +46,7 @@ class EventName:
     ARGUMENTS = "arguments"
     WORKER_ENDED = "worker"
     WORKER_SIGNALLED = "signalled"
+    RESTORE_ASKED = "restore"
     EXITING = "exiting"
     FAILURE = "failure"
 

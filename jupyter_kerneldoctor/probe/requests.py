@@ -17,6 +17,9 @@ class Requests:
         self._contained, self._cells, self._parking = channel.contained, cells, parking
         self._rescue = Rescue(shell, channel)
 
+    def prepare_thread(self) -> None:
+        self._contained(self._rescue.prepare_thread)()
+
     def answer(self, asked: bytes, descriptors: list[int]) -> None:
         """Answer each kind of request in `asked` once. The descriptors belong to the last one."""
         if protocol.ASK_AFTER_CRASH in asked:
@@ -27,14 +30,15 @@ class Requests:
             self._contained(self._cells.report_threads)()
         if protocol.ASK_TO_UNPARK in asked:
             self._parking.unpark()
-        if protocol.ASK_TO_FORGET_COPIES in asked:
-            self._rescue.forget_copies()
-        if len(descriptors) != 2:  # A kernel with no descriptor to spare gets fewer.
+        if protocol.ASK_TO_END_FORKS in asked:
+            self._rescue.end_forks()
+        last, restores = asked[-1:], self._rescue.restores
+        if last == protocol.ASK_TO_RESTORE and descriptors:
+            restores.links_for_server.put(descriptors[0])
+        elif last == protocol.ANSWER_MAGIC and descriptors:
+            restores.links_for_magic.put(descriptors[0])
+        elif len(descriptors) == 2:
+            self._contained(self._rescue.fork)(*descriptors, last == protocol.ASK_FOR_LAST_FORK)
+        else:  # A kernel with no descriptor to spare gets fewer.
             for descriptor in descriptors:
                 os.close(descriptor)
-        elif asked.endswith(protocol.ASK_TO_RESTORE):
-            self._rescue.expect_restore(descriptors)
-        else:
-            self._contained(self._rescue.copy)(
-                *descriptors, asked.endswith(protocol.ASK_FOR_LAST_COPY)
-            )

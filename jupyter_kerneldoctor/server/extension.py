@@ -66,7 +66,7 @@ class KernelDoctorExtension(ExtensionApp):
             self._warn,
             find_notebook=notebooks.of_incident,
             notebook_at=notebooks.at_path,
-            wants_copies=True,
+            root=self._server.root_dir,
         )
         self._kernels = ServerKernels(monitor, self._server, notebooks, self._reading)
         monitor.start()
@@ -117,6 +117,7 @@ class KernelDoctorExtension(ExtensionApp):
         await self._kernels.refresh()
         self._reading.run(lambda: self._metrics.start_at_zero(monitor.incidents.catalogue))
         self._reading.run(monitor.incidents.prune)
+        monitor.keep_saves_tidy()
         if monitor.settings.flight_recorder:
             monitor.recover_lost_kernels()
 
@@ -128,9 +129,9 @@ class KernelDoctorExtension(ExtensionApp):
 
     async def _on_file(self, logger: EventLogger, schema_id: str, data: dict) -> None:  # type: ignore[type-arg]
         if self._monitor and data["action"] in ("rename", "delete"):
-            incidents, path = self._monitor.incidents, data["path"]
+            monitor, root, path = self._monitor, self._server.root_dir, data["path"]
             old, new = (data["source_path"], path) if data["action"] == "rename" else (path, None)
-            self._monitor.change_incidents(lambda: follow_change(incidents, old, new))
+            monitor.change_incidents(lambda: follow_change(monitor, root, old, new))
 
     def _emit(self, action: Action, incident: Json) -> None:
         emit = contained("emitting an event")(self._events.emit)

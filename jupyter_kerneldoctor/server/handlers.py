@@ -16,6 +16,7 @@ from tornado import web
 
 from ..incidents import rescue_reasons
 from ..incidents.store.incidents import keeps_variables, parse_time
+from ..incidents.store.saves import RescueError
 from ..model import Kind
 from ..monitor.concurrency.thread_pool import Overloaded, ThreadPool
 from ..monitor.kernel_monitor import KernelMonitor
@@ -66,6 +67,8 @@ class Handler(APIHandler):
             return await asyncio.wait_for(answer, _FOLDER_SECONDS)
         except (asyncio.TimeoutError, Overloaded):
             raise Refusal(503, "The folder that holds the incidents does not answer.") from None
+        except RescueError as reason:
+            raise Refusal(409, str(reason)) from None
 
     async def in_child_process(self, job: str, request: bytes) -> Any:
         """Return the answer of one of the jobs in text_jobs.py, or raise its refusal."""
@@ -197,12 +200,12 @@ class IncidentHandler(Handler):
             raise Refusal(400, "discard_variables must be true or false.")
         if may_discard == "false" and keeps_variables(incident):
             raise Refusal(409, rescue_reasons.DELETE_WOULD_DISCARD)
+        if may_discard == "true":
+            await self.on_disk(lambda: self.monitor.saves.discard_with(incident))
         try:
             await self.on_disk(lambda: self.incidents.delete(incident))
         except OSError as error:
             raise Refusal(409, f"The incident cannot be deleted: {error.strerror}.") from None
-        if may_discard == "true":
-            self.monitor.discard_variables(incident_id)
         self.reply(incident)
 
 

@@ -39,7 +39,7 @@ class ServerKernels:
         reading: ThreadPool,
     ) -> None:
         self._monitor, self._server = monitor, server
-        self._notebooks, self._reading = notebooks, reading
+        self.notebooks, self._reading = notebooks, reading
         self._restarters: dict[str, RestarterListener] = {}
         self._standalone: set[str] = set()  # another provisioner's, under `run` or `enable`
         self._finding: Future[list[str] | None] | None = None
@@ -47,19 +47,19 @@ class ServerKernels:
     async def refresh(self) -> None:
         with contained("following the server's kernels"):
             self._follow_other_provisioners()
-            await self._notebooks.refresh()
-            self._monitor.sync_with_server(self._managers().keys(), self._notebooks.by_kernel)
+            await self.notebooks.refresh()
+            self._monitor.sync_with_server(self._managers().keys(), self.notebooks.by_kernel)
             await self._leave_standalone_kernels()
 
     async def status(self) -> list[Json]:
         known = await asyncio.wrap_future(self._monitor.statuses()) if self._monitor.is_open else {}
-        copies = {}
-        if self._monitor.is_open:
-            copies = await asyncio.wrap_future(self._monitor.copy_statuses())
         return [
-            self._status_of(id, each, known.get(id)) | {"copy": copies.get(id)}
+            self._status_of(id, each, known.get(id)) | {"copy": self._monitor.rescuer.status_of(id)}
             for id, each in self._managers().items()
         ]
+
+    def has_own_watcher(self, kernel_id: str) -> bool:
+        return kernel_id in self._standalone
 
     @property
     def has_memory_guard(self) -> bool:
@@ -107,7 +107,7 @@ class ServerKernels:
 
     def _status_of(self, kernel_id: str, manager: KernelManager, known: Status | None) -> Json:
         status = status_json(
-            kernel_id, manager.kernel_name, self._notebooks.by_kernel.get(kernel_id), known
+            kernel_id, manager.kernel_name, self.notebooks.by_kernel.get(kernel_id), known
         )
         if kernel_id in self._standalone:
             return status | {"watch_reason": _WATCHES_ITSELF}

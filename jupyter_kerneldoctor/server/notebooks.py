@@ -14,7 +14,8 @@ from jupyter_core.utils import ensure_async
 from jupyter_server.serverapp import ServerApp
 
 from ..incidents.draft import IncidentDraft
-from ..incidents.manager import IncidentManager
+from ..incidents.store.saves import About
+from ..monitor.kernel_monitor import KernelMonitor
 from ..serial import Json
 
 _NAMING_SECONDS = 0.25
@@ -55,6 +56,21 @@ class NotebookNames:
             return holder_of_cell(paths, cell.id, self._server.root_dir)
         return self.by_kernel.get(draft.kernel.id, draft.notebook)
 
+    def kernel_for(self, save: About) -> str | None:
+        """Return the kernel that a save's notebook has now. This uses the disk."""
+        root, own = self._server.root_dir, self.by_kernel.get(save.kernel_id)
+        for kernel_id, first in self.by_kernel.items():
+            paths = [real_path(root, each) for each in self._shared.get(kernel_id, [first])]
+            if save.notebook in paths and not save.notebook_deleted:
+                return kernel_id
+        # A rename can leave a session behind at the old name, with a kernel that nobody uses.
+        has_moved = bool(
+            save.notebook and not save.notebook_deleted and os.path.exists(save.notebook)
+        )
+        is_left_behind = has_moved and not (own and os.path.exists(real_path(root, own)))
+        is_here = save.kernel_id in self._server.kernel_manager
+        return save.kernel_id if is_here and not is_left_behind else None
+
     def at_path(self, path: str) -> str | None:
         """Name a notebook from JPY_SESSION_NAME, which is all there is until the session exists."""
         if not path.endswith(".ipynb"):
@@ -82,9 +98,10 @@ def holder_of_cell(paths: Sequence[str], cell_id: str, root: str) -> str | None:
     return holders[0] if len(holders) == 1 else None
 
 
-def follow_change(incidents: IncidentManager, old: str, new: str | None) -> None:
-    """Update the incidents under the file or folder `old`. `new` is None if it was deleted."""
-    old = old.strip("/")
+def follow_change(monitor: KernelMonitor, root: str, old: str, new: str | None) -> None:
+    """Update the incidents and saves under a file or folder. `new` is None if it was deleted."""
+    old, incidents = old.strip("/"), monitor.incidents
+    monitor.saves.follow_change(real_path(root, old), new and real_path(root, new.strip("/")))
     for incident in incidents.store.list():
         path = incident.get("notebook") or ""
         if (path == old or path.startswith(f"{old}/")) and not incident.get("notebook_deleted"):
@@ -92,6 +109,10 @@ def follow_change(incidents: IncidentManager, old: str, new: str | None) -> None
             incidents.update(
                 incident["id"], {"notebook": moved} if moved else {"notebook_deleted": True}
             )
+
+
+def real_path(root: str, path: str) -> str:
+    return os.path.realpath(os.path.join(root, path))
 
 
 def _saved(file: Path) -> bytes:

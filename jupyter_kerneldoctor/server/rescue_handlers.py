@@ -1,4 +1,4 @@
-"""These routes keep and restore variables, and turn the memory guard on or off."""
+"""These routes save and restore variables, and turn the memory guard on or off."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,8 @@ from jupyter_server.config_manager import BaseJSONConfigManager
 from tornado import web
 
 from ..incidents import rescue_reasons
-from ..monitor.rescue.copy import NoCopy
+from ..incidents.store.saves import RescueError, Save
+from ..monitor.rescue.restoring import Wanted, read_wanted
 from ..serial import Json
 from .handlers import Handler, Refusal, refusing_overload
 
@@ -21,7 +22,7 @@ Method = TypeVar("Method")
 may_run_code: Callable[[Method], Method] = authorized(action="execute", resource="kernels")
 _may_restart: Callable[[Method], Method] = authorized(action="write", resource="kernels")
 _CONFIG_NAME = "jupyter_kerneldoctor_config"
-_COPY_LOOKS, _COPY_LOOK_SECONDS = 200, 0.05
+_SAVE_LOOKS, _SAVE_LOOK_SECONDS = 200, 0.05
 
 
 class RescueHandler(Handler):
@@ -29,59 +30,62 @@ class RescueHandler(Handler):
         try:
             with refusing_overload():
                 return await asyncio.wrap_future(self.monitor.rescuer.submit(work))
-        except NoCopy as reason:
+        except RescueError as reason:
             raise Refusal(409, str(reason)) from None
 
-    @may_run_code
-    async def restore(self, kernel_id: str, incident_id: str | None = None) -> None:
-        manager = self.manager(kernel_id)
-        self.reply(
-            await self.rescuing(
-                lambda: self.monitor.rescuer.restore(kernel_id, manager, incident_id)
-            )
-        )
+    def wanted(self) -> tuple[Wanted, str | None]:
+        try:
+            return read_wanted(self.request.body)
+        except ValueError as error:
+            raise Refusal(400, str(error)) from None
 
-    async def copy(self, kernel_id: str) -> bool:
+    async def restore(self, save: Save, kernel_id: str, wanted: Wanted) -> None:
         self.manager(kernel_id)
-        return await self.rescuing(lambda: self.monitor.rescuer.copy_living(kernel_id))
+        if self.kernels.has_own_watcher(kernel_id):
+            raise Refusal(409, f"Run `%restore --from {save.about.id}` in that kernel.")
+        restore = self.monitor.rescuer.restore
+        self.reply(await self.rescuing(lambda: restore(save, kernel_id, wanted)))
+
+    async def save(self, kernel_id: str) -> Json:
+        self.manager(kernel_id)
+        return await self.rescuing(lambda: self.monitor.rescuer.save_living(kernel_id))
+
+    async def latest_save(self, kernel_id: str) -> Save:
+        self.manager(kernel_id)
+        return await self.on_disk(lambda: self.monitor.rescuer.latest_save(kernel_id))
+
+    async def discard(self, save: Save) -> None:
+        await self.on_disk(lambda: self.monitor.saves.delete(save, rescue_reasons.DISCARDED))
 
 
 class IncidentRestoreHandler(RescueHandler):
     @web.authenticated
     @authorized
+    @may_run_code
     async def post(self, incident_id: str) -> None:
-        await self.restore(await self._kernel_of(incident_id), incident_id)
+        (wanted, kernel_id), save = self.wanted(), await self._save_of(incident_id)
+        await self.kernels.refresh()
+        kernel_id = kernel_id or await self.on_disk(
+            lambda: self.kernels.notebooks.kernel_for(save.about)
+        )
+        if kernel_id is None:
+            raise Refusal(409, rescue_reasons.no_kernel_now(save.about.notebook, save.about.id))
+        await self.restore(save, kernel_id, wanted)
 
     @web.authenticated
     @authorized
     async def delete(self, incident_id: str) -> None:
-        kernel_id = await self._kernel_of(incident_id)
-        await self.rescuing(lambda: self.monitor.rescuer.discard(kernel_id, incident_id))
+        await self.discard(await self._save_of(incident_id))
         self.reply(await self.incident(incident_id))
 
-    async def _kernel_of(self, incident_id: str) -> str:
+    async def _save_of(self, incident_id: str) -> Save:
         incident = await self.incident(incident_id)
-        for _ in range(_COPY_LOOKS):  # The first verdict is a moment ahead of the copy.
+        for _ in range(_SAVE_LOOKS):  # The first verdict is a moment ahead of the save.
             if incident.get("rescue") or incident.get("complete", True):
                 break
-            await asyncio.sleep(_COPY_LOOK_SECONDS)
+            await asyncio.sleep(_SAVE_LOOK_SECONDS)
             incident = await self.incident(incident_id)
-        if reason := _why_not(incident):
-            raise Refusal(409, reason)
-        if incident["kernel"]["id"] not in self.kernel_manager:
-            raise Refusal(409, rescue_reasons.OTHER_SERVER)
-        return str(incident["kernel"]["id"])
-
-
-def _why_not(incident: Json) -> str | None:
-    rescue = incident.get("rescue") or {}
-    if incident["kind"] != "death":
-        return rescue_reasons.NOT_A_DEATH
-    if rescue.get("state") == "restored":
-        return rescue_reasons.ALREADY_RESTORED
-    if rescue.get("state") != "available":
-        return str(rescue.get("reason") or rescue_reasons.NOTHING_KEPT)
-    return None
+        return await self.on_disk(lambda: self.monitor.saves.of_incident(incident))
 
 
 class KernelCopyHandler(RescueHandler):
@@ -89,21 +93,24 @@ class KernelCopyHandler(RescueHandler):
     @authorized
     @_may_restart
     async def post(self, kernel_id: str) -> None:
-        self.reply({"stuck": await self.copy(kernel_id)})
+        self.reply(await self.save(kernel_id))
 
     @web.authenticated
     @authorized
     async def delete(self, kernel_id: str) -> None:
         self.manager(kernel_id)
-        await self.rescuing(lambda: self.monitor.rescuer.discard(kernel_id, None))
+        waiting = self.monitor.rescuer.saver.waiting_for(kernel_id)  # as `status` shows them
+        await self.discard(waiting[-1].save if waiting else await self.latest_save(kernel_id))
         self.reply({})
 
 
 class KernelRestoreHandler(RescueHandler):
     @web.authenticated
     @authorized
+    @may_run_code
     async def post(self, kernel_id: str) -> None:
-        await self.restore(kernel_id)
+        wanted, into = self.wanted()
+        await self.restore(await self.latest_save(kernel_id), into or kernel_id, wanted)
 
 
 class KernelRestartHandler(RescueHandler):
@@ -112,12 +119,12 @@ class KernelRestartHandler(RescueHandler):
     @_may_restart
     @may_run_code
     async def post(self, kernel_id: str) -> None:
-        is_stuck = await self.copy(kernel_id)
+        is_stuck = (await self.save(kernel_id))["stuck"]
         try:
             await ensure_async(self.kernel_manager.restart_kernel(kernel_id, now=is_stuck))  # type: ignore[no-untyped-call]
         except Exception as error:
             raise Refusal(409, f"The kernel could not be restarted: {error}") from None
-        await self.restore(kernel_id)
+        await self.restore(await self.latest_save(kernel_id), kernel_id, Wanted())
 
 
 class SettingsHandler(RescueHandler):

@@ -1,15 +1,19 @@
-"""A standalone kernel's watcher answers the two routes that `status` and `stack` use."""
+"""A standalone kernel's watcher answers the routes that `status`, `stack` and `restore` use."""
 
 import hmac
 import json
+import re
 import socket
 from http.server import BaseHTTPRequestHandler
 
+from ..incidents.store.saves import RescueError
 from ..monitor.kernel_monitor import KernelMonitor
+from ..monitor.rescue.restoring import read_wanted
 from ..monitor.state.status_json import status_json
 from ..serial import Json, to_json
 
 _REQUEST_SECONDS, _SAMPLE_SECONDS = 3, 60
+_LARGEST_BODY = 1 << 20
 
 
 class RequestHandler(BaseHTTPRequestHandler):
@@ -42,9 +46,22 @@ class RequestHandler(BaseHTTPRequestHandler):
         if route == "GET /api/kerneldoctor/status":
             known = monitor.statuses().result(_REQUEST_SECONDS)[kernel_id]
             status = status_json(kernel_id, None, known.notebook, known)
-            return 200, {"kernels": [status | {"copy": None}]}
+            return 200, {"kernels": [status | {"copy": monitor.rescuer.status_of(kernel_id)}]}
         if route == f"GET /api/kerneldoctor/kernels/{kernel_id}/activity":
             if not (sampling := monitor.sample_activity(kernel_id).result(_REQUEST_SECONDS)):
                 return 409, {"message": "This kernel has no living process on this machine."}
             return 200, to_json(sampling.result(_SAMPLE_SECONDS)[1].activity)
-        return 409, {"message": monitor.why_no_copies}
+        if match := re.fullmatch(r"POST /api/kerneldoctor/incidents/([\w-]+)/restore", route):
+            return self._restore(match[1])
+        return 404, {"message": "There is no such route."}
+
+    def _restore(self, incident_id: str) -> tuple[int, Json]:
+        monitor = self._monitor
+        try:
+            length = min(int(self.headers.get("Content-Length", 0)), _LARGEST_BODY)
+            wanted, _ = read_wanted(self.rfile.read(length))
+            return 200, monitor.rescuer.restore(
+                monitor.saves.find(incident_id), self._kernel_id, wanted
+            )
+        except (RescueError, ValueError) as reason:
+            return 409, {"message": str(reason)}

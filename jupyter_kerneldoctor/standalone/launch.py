@@ -31,6 +31,7 @@ def describe(argv: Sequence[str], env: Mapping[str, str], cwd: str, may_hold: bo
         expects_probe=runtime.language == "python",
         may_hold=may_hold,
         is_standalone=True,
+        has_server=False,
     )
 
 

@@ -27,6 +27,7 @@ from .stops import StopMirror
 
 _TREE_SECONDS = 0.1  # for a client to signal each process of a tree
 _VERDICT_SECONDS, _TELLING_SECONDS, _CLOSING_SECONDS = 1, 5, 60
+_SETTLED_SECONDS = 10
 _ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 
 
@@ -45,14 +46,13 @@ class _WatcherProcess:
         env, cwd = dict(os.environ), os.getcwd()
         for name in [name for name in env if name.startswith("PYTHON")]:
             del os.environ[name]  # They are for the kernel's Python, and not for our helpers'.
-        # A client that kills the kernel's tree kills us too, and a record would be left behind.
-        config = Config(KernelDoctor={"flight_recorder": False})
-        monitor = self._monitor = start_batch_monitor(config)
+        monitor = self._monitor = start_batch_monitor(Config())
         launch = describe(plan["argv"], env, cwd, monitor.settings.hold_seconds > 0)
         # jupyter_client restarts a kernel, and should not wait for the native stack.
         verdict_seconds = 0 if plan["is_apart"] else _VERDICT_SECONDS
         self._kernel = monitor.watch(launch, self._interrupt, verdict_seconds)
         self._add_sources()
+        monitor.loop.post(monitor.loop.later, _SETTLED_SECONDS, monitor.keep_saves_tidy)
 
     def _add_sources(self) -> None:
         plan, kernel, monitor = self._plan, self._kernel, self._monitor

@@ -189,6 +189,7 @@ class KernelDoctorProvisioner(LocalProvisioner):
             # A guess, since argv may be any script. The probe does nothing where it is wrong.
             expects_probe=runtime.language == "python" or any("ipykernel" in each for each in argv),
             may_hold=monitor.settings.hold_seconds > 0,
+            has_server=monitor is not self._own_monitor,
             secrets=tuple(credentials_in_environment(env)),
         )
         self._watcher = monitor.watch(

@@ -8,9 +8,9 @@ import { canGoToCell, goToCell } from './notebook/going';
 import { attempt } from './notices/attempt';
 import type { DoctorPanel } from './panel/panel';
 import type { View } from './panel/view';
-import { restartAndKeep, restore } from './rescue/actions';
-import { confirmAndDiscard, discardWords } from './rescue/discarding';
-import { keptFor } from './rescue/offers';
+import { restartAndKeep, restore, restoreHeldBack } from './rescue/actions';
+import { confirmAndDiscard, discardWords, savedIn } from './rescue/discarding';
+import { heldIn, keptFor } from './rescue/offers';
 import type { Incident } from './server/model';
 
 const BRIEFLY = { autoClose: 5000 };
@@ -91,22 +91,30 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
     incident => goToCell(incident, context),
     incident => canGoToCell(incident, context)
   );
+  const withSave = (incident: Incident) =>
+    incident.rescue?.save ? incident : keptFor(incident, context);
   addIncidentCommand(
     CommandIDs.restoreVariables,
     trans.__('Restore Variables from the Crash'),
-    incident => restore(keptFor(incident, context) ?? incident, context),
-    incident => !!keptFor(incident, context)
+    incident => restore(withSave(incident) ?? incident, context),
+    incident => !!withSave(incident)
+  );
+  addIncidentCommand(
+    CommandIDs.restoreHeldBack,
+    trans.__('Restore the Variables That Were Held Back…'),
+    incident => restoreHeldBack(incident, context),
+    incident => heldIn(incident).length > 0
   );
   addIncidentCommand(
     CommandIDs.discardVariables,
-    trans.__('Discard the Kept Variables…'),
+    trans.__('Discard the Saved Variables…'),
     async incident => {
-      const { id, rescue } = keptFor(incident, context) ?? incident;
+      const { id, rescue } = withSave(incident) ?? incident;
       if (rescue) {
-        await confirmAndDiscard(rescue, () => feed.api.discard(id), context);
+        await confirmAndDiscard(savedIn(rescue), () => feed.api.discard(id), context);
       }
     },
-    incident => !!keptFor(incident, context)
+    incident => !!withSave(incident)
   );
   const restartLabel = trans.__('Restart and Keep Variables');
   app.commands.addCommand(CommandIDs.restartAndKeep, {
@@ -142,7 +150,7 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
 
 async function confirmAndDelete(incident: Incident, context: Context): Promise<void> {
   const { feed, trans } = context;
-  const kept = incident.rescue?.state === 'available' ? incident.rescue : null;
+  const kept = incident.rescue?.save ? savedIn(incident.rescue) : null;
   const words = trans.__(
     '%1: %2 Its diagnosis and captured output are removed. The notebook is not changed.',
     documentName(incident, context),

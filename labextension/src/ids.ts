@@ -7,6 +7,7 @@ export const CommandIDs = {
   showActivity: 'kerneldoctor:show-activity',
   goToCell: 'kerneldoctor:go-to-cell',
   restoreVariables: 'kerneldoctor:restore-variables',
+  restoreHeldBack: 'kerneldoctor:restore-held-back',
   discardVariables: 'kerneldoctor:discard-variables',
   restartAndKeep: 'kerneldoctor:restart-and-keep-variables',
   turnOnGuard: 'kerneldoctor:turn-on-memory-guard',

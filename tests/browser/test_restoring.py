@@ -57,7 +57,7 @@ def test_the_cells_behind_what_is_missing_are_listed_and_never_run(lab_tab, lab)
     lab.api("PATCH", f"kerneldoctor/incidents/{death['id']}", json={"seen": True})
     tab.reload()
 
-    click(tab.banner, "Restore 4 variables")
+    click(tab.banner, "Restore 3 variables")
     expect(tab.banner).to_contain_text("3 of 4 variables are back.")
     expect(tab.banner).to_contain_text("log: It is an open file.")
     expect(tab.page.get_by_role("button", name=re.compile("^Run the"))).to_have_count(0)
@@ -122,7 +122,43 @@ def test_values_restored_from_an_earlier_crash_are_not_offered_to_be_overwritten
     expect(lab_tab.banner.get_by_role("button", name="Run the cells above")).to_be_hidden()
 
 
-@pytest.mark.heavy
+def test_a_name_that_was_set_since_is_held_back_until_the_user_agrees(lab_tab, lab):
+    tab, name = lab_tab, write_notebook(lab, ["answer = 41", FATAL_CELL, "answer = 0", USE])
+    death = tab.open(name).crash(name)
+    tab.select(2)
+    tab.command("notebook:run-cell")
+    click(tab.banner, "Restore 3 variables")
+    expect(tab.banner).to_contain_text("2 of 3 variables are back.")
+
+    click(tab.banner, "Restore those held back…")
+    expect(tab.dialog.get_by_role("listitem")).to_have_text(["answer"])
+    click(tab.dialog, "Replace")
+    expect(tab.banner).to_contain_text("3 variables are back.")
+    expect(tab.banner.get_by_role("button", name="Restore")).to_be_hidden()
+    use_the_answer(tab, 3)
+
+    tab.command("kerneldoctor:show-incident", id=death["id"])
+    expect(tab.panel.get_by_role("button", name="Restore again")).to_be_visible()
+
+
+def test_a_restart_says_first_what_it_would_lose(lab_tab, lab):
+    setup = "import sqlite3\nanswer, db = 41, sqlite3.connect(':memory:')"
+    tab = lab_tab.open(write_notebook(lab, [setup, USE]))
+    tab.run_all()
+    expect(tab.cell("the answer is")).to_contain_text("the answer is 42")
+    (before,) = kernels(lab)
+    for choice in ("Cancel", "Restart"):
+        assert kernels(lab)[0]["pid"] == before["pid"]
+        wait_for(lambda: kernels(lab)[0]["copy"] is None)
+        expect(tab.toasts).to_have_count(0)
+        tab.page.get_by_role("menuitem", name="Kernel", exact=True).click()
+        tab.page.get_by_role("menuitem", name="Restart and Keep Variables").click()
+        expect(tab.dialog).to_contain_text("db: It is a sqlite3.Connection")
+        click(tab.dialog, choice)
+    expect(tab.toasts).to_have_text([re.compile("^2 of 3 variables are back")])
+    assert kernels(lab)[0]["pid"] != before["pid"]
+
+
 def test_the_offer_stays_when_the_cell_fails_for_want_of_a_variable(lab_tab, lab):
     name = write_notebook(lab, ["address = 0", "import ctypes; ctypes.string_at(address)"])
     death = lab_tab.open(name).crash(name)
@@ -132,16 +168,15 @@ def test_the_offer_stays_when_the_cell_fails_for_want_of_a_variable(lab_tab, lab
     expect(lab_tab.banner.get_by_role("button", name="Restore 2 variables")).to_be_visible()
 
     lab_tab.open_panel()
-    expect(lab_tab.panel).to_contain_text("Kept variables")
+    expect(lab_tab.panel).to_contain_text("Saved variables")
     click(lab_tab.panel, "Discard…")
     click(lab_tab.dialog, "Discard")
     lab.wait_for_incident(lambda each: each["rescue"]["state"] == "dropped")
-    expect(lab_tab.panel).not_to_contain_text("Kept variables")
+    expect(lab_tab.panel).not_to_contain_text("Saved variables")
     lab_tab.command("kerneldoctor:show-incident", id=death["id"])
-    expect(lab_tab.panel).to_contain_text("The copy was discarded on request.")
+    expect(lab_tab.panel).to_contain_text("were discarded on request.")
 
 
-@pytest.mark.heavy
 def test_a_stuck_kernel_is_restarted_from_the_menu(tab, lab):
     stuck = "import ctypes\nlibc = ctypes.PyDLL(None)\nlibc.mkdir(b'stuck', 0o700)\nlibc.pause()"
     stuck = stuck.replace("stuck", f"stuck-{tab.app}")
@@ -181,7 +216,7 @@ def test_an_oom_kill_says_why_nothing_is_kept_and_offers_the_guard(context, star
     (kernel,) = wait_for(lambda: [k for k in kernels(server) if k["memory"]["used"] > 400 << 20])
     os.kill(kernel["pid"], signal.SIGKILL)
 
-    expect(tab.banner).to_contain_text("leaves nothing to copy")
+    expect(tab.banner).to_contain_text("leaves no time to save")
     click(tab.banner, "Turn on the memory guard")
     expect(tab.banner).to_contain_text("The memory guard is on.")
     assert server.api("GET", "kerneldoctor/status")["memory_guard"]

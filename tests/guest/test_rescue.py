@@ -1,58 +1,55 @@
-"""A kept copy under a real limit."""
-
-import signal
+"""A save under a real limit, on a real disk."""
 
 import pytest
 
-from tests.guest.conftest import V2
-from tests.harness import wait_for
-from tests.monitor.rescue.helpers import copy_of, crash, has_ended, restore, why_dropped
+from tests.guest.conftest import MB, V2
+from tests.monitor.rescue.helpers import crash, restore, saved, waiting_for
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(1800)]
 
-LONG_HOLD = "--KernelDoctor.hold_seconds=60"  # Emulation is tens of times slower.
-WORK = "work = b'x' * (160 << 20)"
-# Each fits beside the server alone, and not beside the copy as well.
-SLOWLY = (
-    "import time\nheld = []\nfor _ in range(95): held.append(b'x' * (4 << 20)); time.sleep(0.05)"
-)
-AT_ONCE = "held = b'x' * (380 << 20)"
+# Emulation is tens of times slower, and files elsewhere in the guest are memory.
+FLAGS = ("--KernelDoctor.hold_seconds=60", "--KernelDoctor.rescue_dir=/disk")
+FILL = """\
+import numpy
+def used(): return int(open({usage!r}).read()) - cached()
+def cached():
+    stat = dict(line.split() for line in open({stat!r}))
+    return int(stat["active_file"]) + int(stat["inactive_file"])
+arrays = []
+while used() < {goal}: arrays.append(numpy.full(1 << 19, len(arrays)))
+print(len(arrays))"""
 
 
-@pytest.mark.parametrize("kills_all", [False, True] if V2 else [False])
-def test_a_copy_never_gets_a_living_kernel_killed(start_server, box, kills_all):
-    if kills_all:  # As Kubernetes has it.
+@pytest.fixture(params=[False, True] if V2 else [False], ids=lambda each: f"kills-all-{each}")
+def server(request, start_server, box):
+    if request.param:  # As Kubernetes has it.
         (box.path / "memory.oom.group").write_text("1")
-    server = start_server(LONG_HOLD, prefix=box.prefix)
-    kernel = server.kernel()
-    for growth in (SLOWLY, AT_ONCE):
-        incident = crash(kernel, WORK)
-        kernel.await_next_life(incident)
-        copy = copy_of(kernel)
-        kernel.run(growth)
-        print(why_dropped(server, incident, copy))
-        kernel.run("del held")
-    assert len(server.incidents(kind="death")) == 2
+    return start_server(*FLAGS, prefix=box.prefix)
 
 
-def test_the_oom_killer_takes_the_copy_first_if_the_server_cannot_act(start_server, box):
-    server = start_server(LONG_HOLD, prefix=box.prefix)
+@pytest.fixture
+def box(box):
+    (box.path / ("memory.max" if V2 else "memory.limit_in_bytes")).write_text(str(1000 * MB))
+    return box
+
+
+def test_a_kernel_at_90_percent_of_the_limit(server, box):
     kernel = server.kernel()
-    incident = crash(kernel, WORK)
+    usage = str(box.path / ("memory.current" if V2 else "memory.usage_in_bytes"))
+    fill = FILL.format(usage=usage, stat=str(box.path / "memory.stat"), goal=900 * MB)
+    count = int(kernel.run(fill).stdout)
+    assert restore(kernel, crash(kernel))["skipped"] == []
+    kernel.run(
+        f"assert len(arrays) == {count}\nfor n, a in enumerate(arrays): assert (a == n).all()"
+    )
+    assert len(server.incidents(kind="death")) == 1
+
+
+def test_a_save_never_gets_the_new_kernel_killed(server):
+    kernel = server.kernel()
+    incident = crash(kernel, f"answer = 42; work = b'x' * {400 * MB}\n{waiting_for('/nowhere')}")
     kernel.await_next_life(incident)
-    copy = copy_of(kernel)
-    stop = f"import os; os.kill({server.process.pid}, {int(signal.SIGSTOP)})"
-    request = kernel.submit(f"{stop}\n{AT_ONCE}")
-    wait_for(lambda: has_ended(copy))
-    server.process.send_signal(signal.SIGCONT)
-    assert kernel.collect(request).status == "ok"
-    assert "memory" in why_dropped(server, incident, copy)
-
-
-def test_the_largest_copy_that_is_kept_can_be_restored(start_server, box):
-    server = start_server(LONG_HOLD, prefix=box.prefix)
-    kernel = server.kernel()
-    restore(kernel, crash(kernel, WORK))
-    kernel.run("assert len(work) == 160 << 20")
-    death = kernel.die("block = b'x' * (1200 << 20)")
-    assert death["rescue"]["state"] == "none" and "out-of-memory" in death["rescue"]["reason"]
+    kernel.run("held = []\nfor _ in range(160): held.append(b'x' * (4 << 20))\ndel held")
+    assert "cut short" in saved(server, incident)["reason"]
+    assert "answer" in restore(kernel, incident)["restored"]
+    assert len(server.incidents(kind="death")) == 1

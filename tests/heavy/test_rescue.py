@@ -1,11 +1,19 @@
 """Real libraries crash real kernels, and real work comes back."""
 
+import contextlib
 import glob
+import random
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
+from tests.environments import CACHE
 from tests.heavy import test_real_libraries as real
-from tests.monitor.rescue.helpers import crash, restore
+from tests.monitor.rescue.helpers import crash, restart, restore
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1800)]
 
@@ -49,3 +57,99 @@ def test_a_table_an_array_a_model_and_an_instance(server, requirement, source):
     kernel = real.kernel_with(server, requirement, "pandas", "scikit-learn")
     restore(kernel, crash(kernel, WORK, source))
     kernel.run(WORK_IS_BACK)
+
+
+def conda_python(*packages):
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba")
+    prefix = CACHE / "conda" / packages[0].replace("=", "-")
+    if not (prefix / "ready").exists():
+        create = ["micromamba", "create", "-qy", "-r", CACHE / "conda", "-c", "conda-forge"]
+        subprocess.run([*create, "-p", prefix, "pip", *packages], check=True)
+        install = ["-m", "pip", "install", "-q", "ipykernel", "numpy"]
+        subprocess.run([prefix / "bin/python", *install], check=True)
+        (prefix / "ready").touch()
+    return prefix / "bin/python"
+
+
+def free_threaded():
+    return conda_python("python-freethreading=3.14")
+
+
+def on_glibc_2_28():
+    python = conda_python("sysroot_linux-64=2.28", "python=3.11", "patchelf")
+    prefix, old = python.parents[1], python.with_name("python-old")
+    libraries = prefix / "x86_64-conda-linux-gnu/sysroot/lib64"
+    shutil.copy(python, old)
+    patch = ["--set-interpreter", libraries / "ld-2.28.so", "--force-rpath", "--set-rpath"]
+    subprocess.run([prefix / "bin/patchelf", *patch, f"{libraries}:{prefix}/lib", old], check=True)
+    return old
+
+
+@pytest.mark.parametrize(
+    ("python", "proof"),
+    [
+        (free_threaded, "not sys._is_gil_enabled() or sys.abiflags == 't'"),
+        (on_glibc_2_28, "os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.28'"),
+    ],
+)
+def test_where_an_ordinary_fork_fails(server, python, proof):
+    kernel = server.kernel(server.home.add_kernelspec(python.__name__, python=python()))
+    setup = f"""\
+import numpy, os, sys
+assert {proof}
+class Run: pass
+run, square = Run(), numpy.ones((500, 500)) @ numpy.ones((500, 500))"""
+    check = "assert isinstance(run, Run) and (square == 500).all()"
+    restore(kernel, crash(kernel, setup))
+    kernel.run(f"{check}; square @ square")
+    restart(kernel)
+    kernel.run(check)
+
+
+MANY = """\
+import numpy, time
+class Slow:
+    def __reduce__(self): time.sleep(pause); return list, ()
+def make():
+    shared = [[n] for n in range(100)]
+    for n in range(100):
+        yield f"v{n}", {"n": n, "shared": shared[n // 2], "array": numpy.full(n * 1000, n)}
+def check(names):
+    for name, new in make():
+        if name in names:
+            back, twin = globals()[name], f"v{new['n'] ^ 1}"
+            assert back["shared"] == new["shared"] and numpy.array_equal(back["array"], new["array"])
+            assert twin not in names or back["shared"] is globals()[twin]["shared"]"""
+
+
+def test_killing_the_writer_200_times_never_gives_a_wrong_value(server):
+    source, target, chance = server.kernel(), server.kernel(), random.Random(0)
+    source.run(f"{MANY}\nglobals().update(make()); slow, pause = Slow(), 0")
+    kernel, route = psutil.Process(source.status()["pid"]), f"kerneldoctor/kernels/{source.id}"
+    began = time.monotonic()
+    server.api("POST", f"{route}/copy")
+    seconds, counts = time.monotonic() - began, []
+    server.api("DELETE", f"{route}/copy")
+    while len(counts) < 200:
+        pause = 1.1 * (chance.random() < 0.05)  # The writer then forks once more.
+        source.run(f"pause = {pause}")
+        with ThreadPoolExecutor() as pool:
+            saving = pool.submit(server.request, "POST", f"api/{route}/copy")
+            time.sleep(pause + chance.uniform(0.2, 1) * seconds)
+            was_killed, writers = False, kernel.children(recursive=True)
+            for writer in chance.sample(writers, chance.randint(bool(writers), len(writers))):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    was_killed |= writer.status() != psutil.STATUS_ZOMBIE
+                    writer.kill()
+        if not saving.result().ok:  # Nothing had been written, and so nothing is offered.
+            assert saving.result().status_code == 409 and source.status()["copy"] is None
+            continue
+        answer = server.api("POST", f"{route}/restore", json={"kernel_id": target.id, "all": True})
+        assert len(answer["restored"]) + len(answer["skipped"]) == answer["count"]
+        assert all("cut short" in e["reason"] or "killed" in e["reason"] for e in answer["skipped"])
+        target.run(f"{MANY}\ncheck({answer['restored']})\n%reset -f")
+        server.api("DELETE", f"{route}/copy")
+        counts += [len(answer["restored"])] * was_killed
+    print("variables that came back:", sorted(counts))
+    assert len(set(counts)) > 20

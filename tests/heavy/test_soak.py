@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.harness import Home, wait_for
-from tests.monitor.rescue.helpers import copy_of, crash, has_ended
+from tests.monitor.rescue.helpers import crash, folder_of, writers_of
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(5400)]
 DEATHS = {
@@ -78,17 +78,17 @@ def test_500_deaths_12_at_a_time(start_server, load_victim):
     assert statistics.linear_regression(range(len(steady)), steady).slope < 3
 
 
-def test_200_crashes_leave_no_copy_behind(start_server, load_victim):
+def test_200_crashes_leave_no_process_behind(start_server, load_victim):
     server = start_server("--KernelManager.transport=ipc", "--KernelRestarter.time_to_dead=0.5")
-    process, copies = psutil.Process(server.process.pid), []
+    process, folders = psutil.Process(server.process.pid), []
     fatal = [code for code in DEATHS if "victim" in code] + ["victim.say_and_exit(b'', 1)"]
 
     def crash_four_times(_):
-        """Its copies are restored, discarded, replaced, and dropped at the shutdown."""
+        """Its first save is restored, its second is discarded, and the others stay."""
         kernel = server.kernel()
         for turn, code in enumerate(fatal):
             incident = crash(kernel, f"{load_victim}; data = [{turn}] * 100_000", code)
-            copies.append(copy_of(kernel))
+            folders.append(folder_of(incident))
             route = f"kerneldoctor/incidents/{incident['id']}/restore"
             if turn < 2:
                 server.api(["POST", "DELETE"][turn], route)
@@ -102,11 +102,11 @@ def test_200_crashes_leave_no_copy_behind(start_server, load_victim):
     for _ in range(5):
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(crash_four_times, range(10)))
-        wait_for(lambda: not process.children() and all(map(has_ended, copies)))
+        wait_for(lambda: not process.children() and not any(map(writers_of, folders[-3:])))
         levels.append((process.num_fds(), process.memory_info().rss >> 20))
     print("descriptors and MB after each 40 crashes:", levels)
     states = collections.Counter(each["rescue"]["state"] for each in server.incidents(limit=1000))
-    assert states == {"restored": 50, "dropped": 150}
+    assert states == {"restored": 50, "dropped": 50, "available": 100}
     descriptors, megabytes = zip(*levels, strict=True)
     assert descriptors[-1] <= descriptors[0] + 2 and megabytes[-1] <= megabytes[1] + 6
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_kerneldoctor.incidents.store.holder import this_holder
 from jupyter_kerneldoctor.incidents.store.incidents import IncidentStore, new_id
 from jupyter_kerneldoctor.model import Diagnosis, Incident, KernelRef, Output
 from jupyter_kerneldoctor.serial import from_json, to_json
@@ -92,21 +91,24 @@ def test_the_oldest_go_first(store, limits, kept):
 @pytest.mark.parametrize(
     ("days_old", "fields", "stays"),
     [
-        (0.1, {"rescue": {"state": "available", "holder": this_holder()}}, True),
-        (0.1, {"rescue": {"state": "available", "holder": "elsewhere 1 1"}}, True),
-        (0.6, {"rescue": {"state": "available", "holder": "elsewhere 1 1"}}, False),
-        (0.1, {"rescue": {"state": "available", "holder": f"{this_holder()}0"}}, False),
-        (0.1, {"rescue": {"state": "restored"}}, False),
+        (0.1, {"rescue": {"state": "available", "expires": 2e10}}, True),
+        (0.1, {"rescue": {"state": "available", "expires": 1}}, False),
+        (0.1, {"rescue": {"state": "available", "expires": 2e10, "save": "/gone"}}, False),
+        (0.1, {"rescue": {"state": "available", "save": None, "holder": "host 1 1"}}, False),
+        (0.1, {"rescue": {"state": "restored", "expires": 2e10}}, False),
         (0.1, {"complete": False}, False),
     ],
 )
 def test_an_incident_is_not_pruned_while_its_variables_are_kept(
-    store, limits, days_old, fields, stays
+    store, limits, days_old, fields, stays, tmp_path
 ):
+    (tmp_path / "index").touch()
+    if "rescue" in fields:
+        fields = {"rescue": {"save": str(tmp_path), "saving": False, **fields["rescue"]}}
     old = incident(days_old) | fields
     for each in (old, incident()):
         store.add(each)
-    store.prune(**{"count": 99, "days": 99, "size": 10**9, **limits}, kept_hours=12)
+    store.prune(**{"count": 99, "days": 99, "size": 10**9, **limits})
     assert bool(store.get(old["id"])) is stays
 
 

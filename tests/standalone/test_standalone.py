@@ -34,14 +34,14 @@ def test_the_cell_is_told_before_the_process_ends(
     assert list(home.path.glob("runtime/kerneldoctor*")) == []
 
 
-def test_the_library_is_named_and_restore_says_why_it_cannot(home, launch, load_victim):
+def test_the_library_is_named_and_restore_says_what_to_run(home, launch, load_victim):
     kernel = launch(Editor, "enable")
     kernel.run(f"{load_victim}\nvictim.allocate_too_much()")
     kernel.await_end()
     incident = json.loads(home.cli("show", "--json").stdout)
     assert incident["culprit"]["library"].endswith("victim.so")
     assert "bad_alloc" in incident["output"]["stderr"]
-    assert "kept only by a Jupyter server" in home.cli("restore").stderr
+    assert f"%restore --from {incident['id'][-8:]}" in home.cli("restore").stderr
 
 
 @pytest.mark.parametrize("way", ["run", "enable"])

@@ -1,5 +1,6 @@
 """Writes a diagnosis as plain text, for terminals and the server's log."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 
 from ...diagnosis.parsing.terminal_text import one_line, printable
@@ -61,6 +62,13 @@ def format_paragraph(incident: Incident, diagnosis: Diagnosis) -> str:
     return one_line(" ".join([*sentences, f"More: jupyter kerneldoctor show {incident.id}"]))
 
 
+def format_restore_line(incident: Incident) -> list[str]:
+    if not (incident.rescue and incident.rescue.save):
+        return []
+    line = f"    %restore --from {os.path.basename(incident.rescue.save)}"
+    return ["To get your variables back, run this in the restarted kernel:", line]
+
+
 def format_for_cell(incident: Incident) -> list[str]:
     """Return an error's traceback, whose first line is its name and value."""
     lines = [f"{ERROR_NAME}: {one_line(incident.diagnosis.summary)}", format_line(incident.cell)]
@@ -68,4 +76,8 @@ def format_for_cell(incident: Incident) -> list[str]:
         lines.append(f"Try: {one_line(fix.text)}")
         lines += [f"    {line}" for line in printable(fix.command or "").splitlines()]
         lines.append(fix.risk and f"Risk: {one_line(fix.risk)}")
-    return [*filter(None, lines), f"More: jupyter kerneldoctor show {incident.id}"]
+    return [
+        *filter(None, lines),
+        *format_restore_line(incident),
+        f"More: jupyter kerneldoctor show {incident.id}",
+    ]

@@ -58,6 +58,7 @@ class FlightRecord:
     started: float
     oom_counter: Counter | None
     case: IncidentDraft
+    has_server: bool = True
     schema: int = SCHEMA
 
 

@@ -6,13 +6,12 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from math import inf
 from pathlib import Path
 
 from ...model import Incident
 from ...serial import Json, from_json
 from .files import data_folder, json_files, read_json, remove_abandoned_writes, write_json
-from .holder import as_it_stands
+from .saves import as_it_stands
 
 MOST_UNSAVED = 50
 _ID = re.compile(r"\w[\w-]{0,99}", re.ASCII)
@@ -30,7 +29,7 @@ BULKY_FIELDS = {
 BULKY_MEMORY_FIELDS = {"timeline", "cells", "variables", "neighbours"}
 _BRIEF_SOURCE = 500
 _BRIEF_VARIABLES = 50
-_COPYING_TIME = timedelta(minutes=1)
+_SAVING_TIME = timedelta(minutes=1)
 
 
 def new_id(time: datetime, life_id: str | None = None) -> str:
@@ -50,10 +49,10 @@ def parse_time(text: str) -> datetime:
 
 
 def keeps_variables(incident: Json) -> bool:
-    """Return whether a death's variables are kept, or are being copied at this moment."""
+    """Return whether a death's variables have yet to be restored, or to be saved."""
     if rescue := incident.get("rescue"):
         return bool(rescue.get("state") == "available")
-    is_new = abs(datetime.now(timezone.utc) - parse_time(incident["time"])) < _COPYING_TIME
+    is_new = abs(datetime.now(timezone.utc) - parse_time(incident["time"])) < _SAVING_TIME
     return incident["kind"] == "death" and not incident.get("complete", True) and is_new
 
 
@@ -155,12 +154,11 @@ class IncidentStore:
         ][:limit]
 
     def prune(
-        self, count: int, days: float, size: int, newest: str | None = None, kept_hours: float = inf
+        self, count: int, days: float, size: int, newest: str | None = None
     ) -> Sequence[Json]:
         """Return what was deleted. `newest` is the id just added, whatever the others' dates.
 
-        An incident that keeps variables stays. After `kept_hours` they are gone, even if a server
-        on another host was killed before it could say so."""
+        An incident stays for as long as it has variables to restore."""
         now, total, deleted = datetime.now(timezone.utc), 0, []
         entries = sorted(
             self._entries(), key=lambda each: (each.brief["id"] == newest, each.age_from)
@@ -169,8 +167,7 @@ class IncidentStore:
             total += entry.size
             too_old = (now - entry.age_from) / timedelta(days=1) > days
             if too_old or position >= count or (position and total > size):
-                is_recent = (now - entry.age_from) / timedelta(hours=1) <= kept_hours
-                if is_recent and keeps_variables(as_it_stands(entry.brief)):
+                if keeps_variables(as_it_stands(entry.brief)):
                     continue
                 try:
                     self.delete(entry.brief["id"])

@@ -102,7 +102,7 @@ class ThreadPools:
         self.naming = ThreadPool("completing a verdict", 2)
         self.warnings = ThreadPool("filing what a kernel has survived")
         self.looking = ThreadPool("looking at a living kernel", 4)
-        self.rescuing = ThreadPool("copying a kernel, or restoring its variables", 8)
+        self.rescuing = ThreadPool("saving or restoring variables", 8)
         self.recording = ThreadPool("keeping flight records")
 
     def close(self, deadline: float) -> None:

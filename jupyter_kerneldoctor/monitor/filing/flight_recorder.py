@@ -107,6 +107,7 @@ def flight_record(snapshot: Snapshot, store_source: bool) -> FlightRecord:
         snapshot.launch.time,
         latest.oom_counter if latest else None,
         draft if store_source else draft.without_source(),
+        snapshot.launch.has_server,
     )
 
 

@@ -16,7 +16,7 @@ from ..state.events import Ending
 from ..state.snapshot import Snapshot
 
 FindNotebook = Callable[[IncidentDraft], str | None]
-_RESCUE_SECONDS = 3
+_RESCUE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ class IncidentFiler:
             native = name_stacks(inspection) if inspection else native
         draft = replace(draft_death(snapshot, ending, native), notebook=filed.notebook)
         incident = self._death(draft, snapshot, ending)
-        wait([rescue_stored], _RESCUE_SECONDS)  # It is there long since, unless an object hangs.
+        wait(
+            [rescue_stored], _RESCUE_SECONDS
+        )  # It is there long since, unless an object or the disk hangs.
         filed.handle.complete(incident)
 
     def file(self, kind: Kind, draft: IncidentDraft) -> IncidentHandle:

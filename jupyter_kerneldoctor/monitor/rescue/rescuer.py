@@ -1,30 +1,55 @@
-"""A user can ask to copy a living kernel, to restore a copy, or to discard one. Each of these calls
-blocks, and raises NoCopy with the reason if it cannot be done."""
+"""A user can ask to save a living kernel's variables, or to restore a save. Each of these calls
+blocks, and raises RescueError with the reason if it cannot be done."""
 
-import concurrent.futures
-from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import replace
-from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...config import KernelDoctor
-from ...incidents import rescue_reasons
+from ...containment import start_thread
+from ...incidents import rescue_reasons as reasons
+from ...incidents.default_save import default_save, earlier_save
+from ...incidents.report.restore_text import format_restore
+from ...incidents.saves import SaveManager
 from ...incidents.store.incidents import IncidentStore
+from ...incidents.store.saves import RescueError, Save
 from ...model import Incident
-from ...probe.protocol import ASK_TO_FORGET_COPIES
+from ...probe.protocol import ANSWER_MAGIC, ASK_TO_END_FORKS, ASK_TO_RESTORE, RESTORE_MESSAGE
 from ...serial import Json, from_json, to_json
 from ..concurrency.loop import MonitorLoop
 from ..concurrency.thread_pool import ThreadPool
-from .copier import Copier
-from .copy import NoCopy
-from .keeper import MOST_LISTED, CopyKeeper, Kept, Life
+from ..state.cell_log import Run
+from ..state.events import RestoreAsked
+from ..state.kernel_state import KernelState
+from .crash_rescue import CrashRescue
+from .fork import AskProbe
+from .forker import Forker, forker_for, saved_kernel
+from .outcome import Outcome
+from .restoring import KernelGone, Progress, RestoreLink, Wanted, linked
+from .saver import SavedKernel, Saver, python_of
 
-if TYPE_CHECKING:  # A standalone kernel's watcher never restores, and these are slow to load.
+if TYPE_CHECKING:
     import zmq
-    from jupyter_client.manager import KernelManager
 
-_LOOP_SECONDS = 10
+_LOOP_SECONDS, _KERNEL_SECONDS, _DYING_SECONDS = 10, 60, 3
+_LOOK_SECONDS = 0.02
+_MOST_FATAL = 3
+
+
+class Life(NamedTuple):
+    """A rescue needs these two things of a kernel process."""
+
+    state: KernelState
+    ask_probe: AskProbe
+
+
+class _Target(NamedTuple):
+    kernel: SavedKernel
+    ask_probe: AskProbe
+    connection: Json | None
 
 
 class Rescuer:
@@ -33,89 +58,188 @@ class Rescuer:
         settings: KernelDoctor,
         loop: MonitorLoop,
         pool: ThreadPool,
-        keeper: CopyKeeper,
+        saver: Saver,
+        saves: SaveManager,
         store: IncidentStore,
         zmq_context: "Callable[[], zmq.Context[Any]]",
         latest_life: Callable[[str], Life | None],
     ) -> None:
         """The methods block, so callers give them to `submit`, which runs them in `pool`."""
-        self._settings, self._loop, self._keeper, self._store = settings, loop, keeper, store
-        self._zmq_context, self._latest_life = zmq_context, latest_life
+        self._settings, self._loop, self.saver, self._saves = settings, loop, saver, saves
+        self._store, self._zmq_context, self._latest_life = store, zmq_context, latest_life
         self.submit = pool.submit
+        self._restoring: dict[str, Progress] = {}  # by kernel id
 
-    def copy_living(self, kernel_id: str) -> bool:
-        """Copy a kernel, and return whether it is stuck and so will ignore a shutdown request."""
+    def for_a_crash(self) -> CrashRescue:
+        return CrashRescue(self.saver, self._saves)
 
-        def prepare() -> tuple[Copier, tuple[int, ...], str]:
-            kernel = self._latest_life(kernel_id)
-            copier = self._keeper.copier(*kernel) if kernel else None
-            if not (kernel and copier) or kernel.state.is_dying:
-                raise NoCopy(self._keeper.refusal or rescue_reasons.CANNOT_COPY)
-            state = kernel.state
-            self._keeper.check_room(kernel_id, state.launch.life_id)
-            return copier, tuple(filter(None, state.cells.running)), state.launch.life_id
+    def save_living(self, kernel_id: str) -> Json:
+        """Save a kernel's variables. The answer says whether it is `stuck`, and so will ignore a
+        request to shut down. If it is not, the save is whole first, and `lost` is known."""
 
-        def keep() -> None:
-            kernel = self._latest_life(kernel_id)
-            runs = kernel.state.cells.runs() if kernel else ()
-            self._keeper.keep(Kept(copy, kernel_id, life_id, runs))
+        def prepare() -> tuple[Forker, tuple[int, ...]]:
+            life = self._latest_life(kernel_id)
+            forker = life and not life.state.is_dying and forker_for(*life, self._settings.rescue)
+            if not (life and forker):
+                raise RescueError(reasons.CANNOT_SAVE)
+            return forker, tuple(filter(None, life.state.cells.running))
 
-        copier, threads, life_id = self._loop.ask(prepare).result(_LOOP_SECONDS)
-        copy, is_stuck = copier.of_living(threads)
+        forker, threads = self._loop.ask(prepare).result(_LOOP_SECONDS)
+        fork, is_stuck = forker.of_living(threads)
         try:
-            copy.listed()
-            self._loop.ask(keep).result()
-        except NoCopy:
-            copy.end()
-            copier.ask(ASK_TO_FORGET_COPIES, ())
-            raise
-        return is_stuck
-
-    def restore(self, kernel_id: str, manager: "KernelManager", incident_id: str | None) -> Json:
-        from .restoring import Restoration  # It loads jupyter_client.
-
-        ask, keeper, rescue = self._loop.ask, self._keeper, None
-        kept = ask(lambda: keeper.begin_restore(kernel_id, incident_id)).result(_LOOP_SECONDS)
-        try:
-            outcome = Restoration(
-                self._loop,
-                self._zmq_context(),
-                self._settings.store_source,
-                kept,
-                manager,
-                lambda: self._latest_life(kernel_id),
-            ).run()
-            stored = kept.incident_id and self._store.get(kept.incident_id)
-            note = rescue_reasons.caution(from_json(Incident, stored)) if stored else None
-            if outcome.restored:
-                now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
-                kept.restored_at = now.replace("+00:00", "Z")
-            if outcome.is_whole:
-                rescue = replace(kept.rescue(), state="restored", reason=note)
-                rescue = replace(rescue, cells=outcome.cells[:MOST_LISTED])
-                rescue = replace(rescue, skipped=outcome.skipped[:MOST_LISTED])
-                rescue = replace(rescue, restored_count=len(outcome.restored))
+            saving = self.saver.begin(fork, forker.kernel, os.urandom(4).hex(), needs_data=False)
+            if is_stuck:
+                start_thread("following a save", lambda: self.saver.follow(saving))
+                return {"stuck": True, "lost": []}
+            self.saver.follow(saving)
         finally:
-            _await_stored(ask(lambda: keeper.end_restore(kept, rescue)))
+            if not is_stuck:
+                forker.ask(ASK_TO_END_FORKS, ())
+        if not saving.rescue.save:
+            raise RescueError(saving.rescue.reason)
+        for other in self.saver.waiting_for(kernel_id):
+            if other is not saving and other.save.about.life_id == forker.kernel.life_id:
+                self._saves.delete(other.save, reasons.DISCARDED)
+        return {"stuck": False, "lost": to_json(saving.save.losses())}
+
+    def latest_save(self, kernel_id: str) -> Save:
+        own = (each for each in self._saves.all() if each.about.kernel_id == kernel_id)
+        if save := next(own, None):
+            return save
+        raise RescueError(reasons.NOTHING_SAVED)
+
+    def restore(self, save: Save, kernel_id: str, wanted: Wanted) -> Json:
+        from .shell_message import shell_message  # It loads jupyter_client, which is slow.
+
+        spent_lives: list[str] = []
+        while len(spent_lives) <= _MOST_FATAL:
+            with self._only_restore(kernel_id, save) as progress:
+                target = self._await_kernel(kernel_id, save, spent_lives)
+                spent_lives.append(target.kernel.life_id)
+                with (
+                    contextlib.suppress(KernelGone),
+                    linked(target.ask_probe, ASK_TO_RESTORE) as link,
+                ):
+                    assert target.connection
+                    with shell_message(self._zmq_context(), target.connection, RESTORE_MESSAGE):
+                        link.await_turn()
+                    answer = self._run(link, target, wanted, progress).answer()
+                    del self._restoring[kernel_id]
+                    link.close_with({})
+                    return answer
+                if progress.name in wanted.names or not self._was_fatal(target, progress):
+                    break
+        raise RescueError(reasons.STOPPED)
+
+    def answer_magic(self, kernel_id: str, ask_probe: AskProbe, asked: RestoreAsked) -> None:
+        with contextlib.suppress(RescueError, KernelGone), linked(ask_probe, ANSWER_MAGIC) as link:
+            link.await_turn()
+            target = self._await_kernel(kernel_id, None, [])
+            save = self._chosen_save(target.kernel, asked.save)
+            with self._only_restore(kernel_id, save) as progress:
+                try:
+                    outcome = self._run(link, target, Wanted(asked.names, asked.all), progress)
+                except KernelGone:
+                    self._was_fatal(target, progress)
+                    raise
+            text = format_restore(outcome.answer(), f"%restore --from {save.about.id}")
+            link.close_with({"text": text, "was_interrupted": outcome.was_interrupted})
+
+    def status_of(self, kernel_id: str) -> Json | None:
+        """Describe the save that is being restored into a kernel, or else that kernel's latest."""
+        progress, waiting = self._restoring.get(kernel_id), self.saver.waiting_for(kernel_id)
+        own = [each for each in waiting if not progress or each.save.folder == progress.save.folder]
+        saving = own[-1] if own else None
+        if not (save := progress.save if progress else saving and saving.save):
+            return None
+        pid = saving and saving.fork.pid
         return {
-            "restored": outcome.restored,
-            "skipped": to_json(outcome.skipped),
-            "cells": to_json(outcome.cells),
-            "note": note,
+            "incident": save.about.incident,
+            "pid": pid or None,
+            "memory": saving.fork.memory if saving and pid else 0,
+            "count": saving.rescue.saved_count if saving else save.about.count,
+            "size": saving.rescue.saved_size if saving else save.about.size,
+            "restoring": progress
+            and {"begun": progress.begun, "name": progress.name, "written": progress.written},
         }
 
-    def discard(self, kernel_id: str, incident_id: str | None) -> None:
-        def drop() -> "Future[object] | None":
-            kept = self._keeper.begin_restore(kernel_id, incident_id)
-            kernel = self._latest_life(kernel_id)
-            if kernel and kernel.state.launch.life_id == kept.life_id:
-                kernel.ask_probe(ASK_TO_FORGET_COPIES, ())
-            return self._keeper.drop(kernel_id, rescue_reasons.DISCARDED)
+    def _chosen_save(self, kernel: SavedKernel, wanted: str | None) -> Save:
+        if sys.platform != "linux":
+            raise RescueError(reasons.CANNOT_SAVE)
+        if wanted:
+            return self._saves.find(wanted)
+        saves = [each for each in self._saves.all() if each.about.life_id != kernel.life_id]
+        return default_save(saves, kernel.id, self.saver.real_path(kernel.notebook), kernel.runtime)
 
-        _await_stored(self._loop.ask(drop))
+    @contextlib.contextmanager
+    def _only_restore(self, kernel_id: str, save: Save) -> Iterator[Progress]:
+        if not self._settings.rescue:
+            raise RescueError(reasons.TURNED_OFF)
+        progress = Progress(save)
+        if self._restoring.setdefault(kernel_id, progress) is not progress:
+            raise RescueError(reasons.BEING_RESTORED)
+        try:
+            yield progress
+        finally:
+            if self._restoring.get(kernel_id) is progress:
+                del self._restoring[kernel_id]
 
+    def _await_kernel(self, kernel_id: str, save: Save | None, spent_lives: list[str]) -> _Target:
+        def ready() -> _Target | None:
+            life = self._latest_life(kernel_id)
+            if life is None or life.state.is_dying or life.state.asked_to_end:
+                return None
+            state = life.state
+            if save and state.launch.life_id == save.about.life_id:
+                raise RescueError(reasons.NOT_RESTARTED)
+            if not (state.launch.expects_probe or state.has_probe):
+                raise RescueError(reasons.CANNOT_RESTORE)
+            is_new = state.launch.life_id not in spent_lives
+            if is_new and state.has_probe and (state.ready_at or not save):
+                return _Target(saved_kernel(state), life.ask_probe, state.connection)
+            return None
 
-def _await_stored(asked: "Future[Future[object] | None]") -> None:
-    """Wait until the incident has been changed, so that the caller finds it so."""
-    if storing := asked.result(_LOOP_SECONDS):
-        concurrent.futures.wait([storing], _LOOP_SECONDS)
+        deadline = time.monotonic() + _KERNEL_SECONDS
+        while time.monotonic() < deadline:
+            if target := self._loop.ask(ready).result(_KERNEL_SECONDS):
+                return target
+            time.sleep(_LOOK_SECONDS)
+        raise RescueError(reasons.NO_KERNEL)
+
+    def _run(
+        self, link: RestoreLink, target: _Target, wanted: Wanted, progress: Progress
+    ) -> Outcome:
+        save = progress.save
+        if (python := python_of(target.kernel.runtime)) != save.about.python:
+            raise RescueError(reasons.other_python(save.about.python, python))
+        report = link.restore(wanted, progress)
+        stored = save.about.incident and self._store.get(save.about.incident)
+        incident = from_json(Incident, stored) if stored else None
+        earlier = earlier_save(self._saves.all(), save)
+        notes = [reasons.caution(incident)] if incident else []
+        notes += [reasons.earlier(to_json(earlier.about))] if earlier else []
+        runs = self.saver.unstored_runs(save) or [from_json(Run, each) for each in save.cells()]
+        note = " ".join(notes) or None
+        outcome = Outcome(report, save.about.count, runs, self._settings.store_source, note)
+        if incident and incident.rescue:
+            self._saves.note(incident.id, outcome.rescue(incident.rescue), is_restore=True)
+        if outcome.is_whole:
+            save.change(was_restored=True)
+            self.saver.forget(save)
+        return outcome
+
+    def _was_fatal(self, target: _Target, progress: Progress) -> bool:
+        """Return whether the kernel died of a variable, which later restores then hold back."""
+
+        def has_died() -> bool:
+            life = self._latest_life(target.kernel.id)
+            is_same = life and life.state.launch.life_id == target.kernel.life_id
+            return bool(life and is_same and life.state.is_dying and not life.state.asked_to_end)
+
+        deadline = time.monotonic() + _DYING_SECONDS
+        while progress.name and time.monotonic() < deadline:
+            if self._loop.ask(has_died).result(_LOOP_SECONDS):
+                progress.save.change(fatal=(*progress.save.about.fatal, progress.name))
+                return True
+            time.sleep(_LOOK_SECONDS)
+        return False

@@ -1,148 +1,132 @@
-"""This module connects a copy to the restarted kernel, and follows the restore. No value passes
-through here. Its calls block, so they run in a thread pool."""
+"""This module gives a save to a kernel, and follows the restore. No value passes through here. Its
+calls block, so they run in a thread pool."""
 
+import contextlib
 import json
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
-import zmq
-from jupyter_client.manager import KernelManager
-
-from ...containment import contained
 from ...incidents import rescue_reasons
-from ...model import Cell, Skipped, SourceCell
-from ...probe.protocol import ASK_TO_RESTORE, RESTORE_MESSAGE
-from ...serial import Json
-from ..concurrency.loop import MonitorLoop
-from .copy import NoCopy
-from .keeper import Kept, Life
-from .origins import Origins
-from .shell_message import shell_message
+from ...incidents.store.saves import RescueError, Save
+from ...probe.channel import send_with_descriptors
+from ...serial import Json, parse_body
+from .fork import AskProbe
+from .saver import cloudpickle_folder
 
-_KERNEL_SECONDS = 60
 _QUEUE_SECONDS = 30
-_LOOK_SECONDS = 0.02
-_MOST_FATAL = 3
-_LONGEST_REPORT = 64 << 20
+_LONGEST_PAUSE_SECONDS = 0.1
+_LONGEST_REPORT = 256 << 20
 
 
 @dataclass(frozen=True)
-class Restored:
-    restored: tuple[str, ...]
-    skipped: tuple[Skipped, ...]
-    cells: tuple[SourceCell, ...]
-    is_whole: bool  # It was not interrupted.
+class Wanted:
+    """Names that were set since are replaced only if they are among `names`, or with `all`."""
+
+    names: tuple[str, ...] = ()
+    all: bool = False
 
 
-class Restoration:
-    def __init__(
-        self,
-        loop: MonitorLoop,
-        context: "zmq.Context[Any]",
-        with_source: bool,
-        kept: Kept,
-        manager: KernelManager,
-        latest_life: Callable[[], Life | None],
-    ) -> None:
-        """`latest_life` may be called only on the monitor's loop."""
-        self._loop, self._context, self._with_source = loop, context, with_source
-        self._kept, self._manager = kept, manager
-        self._latest_life = latest_life
-        self._spent_lives = {kept.life_id}
-        self._fatal: list[str] = []
+def read_wanted(body: bytes) -> tuple[Wanted, str | None]:
+    """Return what a request wants, and into which kernel. Raise ValueError for a bad one."""
+    fields = parse_body(body, "names", "all", "kernel_id") if body.strip() else {}
+    names, take_all, kernel_id = (fields.get(each) for each in ("names", "all", "kernel_id"))
+    is_list = isinstance(names, list) and names and all(isinstance(each, str) for each in names)
+    if not (names is None or is_list):
+        raise ValueError("names must be a list of one or more names.")
+    if not (isinstance(take_all, bool | None) and isinstance(kernel_id, str | None)):
+        raise ValueError("all must be true or false, and kernel_id a string.")
+    return Wanted(tuple(names or ()), bool(take_all)), kernel_id
 
-    def run(self) -> Restored:
-        while True:
-            kernel = self._await_kernel()
-            self._spent_lives.add(kernel.state.launch.life_id)
-            if report := self._follow(kernel):
-                return self._outcome(report)
-            name = self._kept.progress and self._kept.progress[1]
-            was_asked = self._loop.ask(lambda k=kernel: k.state.asked_to_end)  # type: ignore[misc]
-            if was_asked.result(_KERNEL_SECONDS) or not name or len(self._fatal) == _MOST_FATAL:
-                raise NoCopy(self._kept.dropped_for or rescue_reasons.STOPPED)
-            self._fatal.append(name)
 
-    def _await_kernel(self) -> Life:
-        def ready() -> Life | None:
-            kernel = self._latest_life()
-            if kernel is None or kernel.state.is_dying or kernel.state.asked_to_end:
-                return None
-            state = kernel.state
-            if state.launch.life_id == self._kept.life_id:
-                raise NoCopy(rescue_reasons.NOT_RESTARTED)
-            is_new = state.launch.life_id not in self._spent_lives
-            return kernel if is_new and state.ready_at and state.has_probe else None
+@dataclass
+class Progress:
+    save: Save
+    begun: int = 0
+    name: str | None = None  # the latest that was begun
+    written: int | None = None  # while the restore waits for the save
 
-        deadline = time.monotonic() + _KERNEL_SECONDS
-        while not self._kept.dropped_for and time.monotonic() < deadline:
-            if kernel := self._loop.ask(ready).result(_KERNEL_SECONDS):
-                return kernel
-            time.sleep(_LOOK_SECONDS)
-        raise NoCopy(self._kept.dropped_for or rescue_reasons.NO_KERNEL)
 
-    def _follow(self, kernel: Life) -> Json | None:
-        """Return the last report, or None if the kernel ended first."""
-        self._kept.progress = (0, None)
-        begun: set[str] = set()
-        for report in self._reports(kernel):
-            if "restored" in report:
-                return report
+class KernelGone(Exception):
+    """The kernel has hung up, because it was interrupted or has died."""
+
+
+class RestoreLink:
+    """Both sides send lines of JSON. We speak only when the kernel waits for an answer."""
+
+    def __init__(self, link: socket.socket) -> None:
+        self._link, self._lines = link, link.makefile("rb")
+
+    def await_turn(self) -> None:
+        """Wait until the kernel has run the cells that were ahead of the restore."""
+        self._link.settimeout(_QUEUE_SECONDS)
+        try:
+            self._receive()
+        except TimeoutError:
+            raise RescueError(rescue_reasons.BUSY) from None
+        self._link.settimeout(None)
+
+    def restore(self, wanted: Wanted, progress: Progress) -> Json:
+        """Return the kernel's report. The kernel then waits for `close_with`."""
+        save = progress.save
+        self._await_save(progress)
+        _check_names(wanted, save)
+        request = {"save": save.about.id, "names": wanted.names, "all": wanted.all}
+        request |= {"fatal": save.about.fatal, "cloudpickle": cloudpickle_folder()}
+        with save.opened() as descriptors:
+            self._send(request, descriptors)
+        begun = set()
+        while "restored" not in (report := self._receive()):
             begun.add(report["name"])
-            self._kept.progress = (len(begun), report["name"])
-        return None
+            progress.begun, progress.name = len(begun), report["name"]
+        return report
 
-    def _reports(self, kernel: Life) -> Iterator[Json]:
-        ours, theirs = socket.socketpair()
-        with ours, ours.makefile("rb") as lines:
-            with theirs:
-                self._loop.ask(lambda: self._introduce(kernel, theirs)).result()
-            spec = find_spec("cloudpickle")
-            assert spec and spec.origin
-            folder = str(Path(spec.origin).parent)
-            request = {"cloudpickle": folder, "fatal": self._fatal, "last": self._kept.interrupted}
-            ours.settimeout(_QUEUE_SECONDS)
-            try:
-                with shell_message(self._context, self._manager, RESTORE_MESSAGE, request):
-                    lines.readline(_LONGEST_REPORT)
-                ours.settimeout(None)
-                while (line := lines.readline(_LONGEST_REPORT)).endswith(b"\n"):
-                    yield json.loads(line)
-            except TimeoutError:
-                raise NoCopy(rescue_reasons.BUSY) from None
-            except ConnectionError:
-                return
+    def close_with(self, last_word: Json) -> None:
+        with contextlib.suppress(KernelGone):
+            self._send(last_word, [])
 
-    def _introduce(self, kernel: Life, reports: socket.socket) -> None:
-        """Pass the copy's link to the kernel. This runs on the loop, which alone may close it."""
-        if self._kept.dropped_for:
-            raise NoCopy(self._kept.dropped_for)
-        kernel.ask_probe(ASK_TO_RESTORE, [reports.fileno(), self._kept.copy.link.fileno()])
+    def _await_save(self, progress: Progress) -> None:
+        save, pause = progress.save, 0.005
+        while save.is_being_written():
+            progress.written = save.bytes_written()
+            time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
+            self._send({"progress": rescue_reasons.saving(progress.written, save.about.size)}, [])
+            self._receive()
+        progress.written = None
 
-    def _outcome(self, report: Json) -> Restored:
-        kept, ending, restored = self._kept, report["ending"], tuple(report["restored"])
-        if ending not in (None, "interrupted"):
-            raise NoCopy(kept.dropped_for or rescue_reasons.for_ending(ending))
-        skips: dict[str, Json] = report["skipped"]
-        if ending and kept.progress:
-            kept.interrupted += filter(None, [kept.progress[1]])
-            untouched = {each.name for each in kept.copy.variables} - {*restored, *skips}
-            skips |= {name: {"why": "interrupted"} for name in sorted(untouched)}
-        lost = [name for name in skips if skips[name]["why"] not in rescue_reasons.NEEDS_NO_RERUN]
-        makers, cells = self._origins_of(lost)
-        skipped = (
-            Skipped(name, rescue_reasons.for_skip(skips[name]), makers.get(name)) for name in skips
-        )
-        return Restored(restored, tuple(skipped), tuple(cells), is_whole=not ending)
+    def _send(self, message: Json, descriptors: list[int]) -> None:
+        try:
+            send_with_descriptors(self._link, message, descriptors)
+        except ConnectionError:
+            raise KernelGone from None
 
-    def _origins_of(self, names: list[str]) -> tuple[dict[str, Cell | None], list[SourceCell]]:
-        with contained("finding the cells behind missing variables"):
-            origins = Origins(self._kept.runs if names else ())
-            cells = origins.cells(names, self._with_source)
-            return {name: origins.maker(name) for name in names}, cells
-        return {}, []
+    def _receive(self) -> Json:
+        with contextlib.suppress(ConnectionError):
+            if (line := self._lines.readline(_LONGEST_REPORT)).endswith(b"\n"):
+                return dict(json.loads(line))
+        raise KernelGone
+
+
+@contextlib.contextmanager
+def linked(ask: AskProbe, request: bytes) -> Iterator[RestoreLink]:
+    """Yield a link to the kernel, which is told of a RescueError that ends the block."""
+    ours, theirs = socket.socketpair()
+    link = RestoreLink(ours)
+    with ours, link._lines:
+        with theirs:
+            ask(request, [theirs.fileno()])
+        try:
+            yield link
+        except RescueError as reason:
+            link.close_with({"error": str(reason)})
+            raise
+
+
+def _check_names(wanted: Wanted, save: Save) -> None:
+    index = save.index()
+    if not index.records:
+        raise RescueError(save.rescue().reason)
+    known = {each["name"] for each in index.header["variables"]}
+    if unknown := [name for name in wanted.names if name not in known]:
+        raise RescueError(rescue_reasons.unknown_names(unknown))

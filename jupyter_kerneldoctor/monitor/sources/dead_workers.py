@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from ...diagnosis.parsing.dumps import Dump, last_dump
 from ...diagnosis.parsing.exit_status import exit_of
 from ...model import Exit
+from ...probe.protocol import FORK_NAME
 from ...probe.worker_dumps import SLOT_BYTES, open_dumps
 from ...system.linux.procfs import read_stat, read_text
 from ...system.linux.threads import id_inside
@@ -28,7 +29,7 @@ def zombies(kernel: int, pids: Sequence[int]) -> Iterator[WorkerEnded]:
             is_fork = read_text(f"/proc/{kernel}/comm").strip() == name
             pool = _POOLS.get(name)
             command = "" if is_fork or pool else name
-            if name != "kernel-copy":
+            if name != FORK_NAME:
                 yield WorkerEnded(id_inside(pid, pid), status, "zombie", command, name, pool)
 
 

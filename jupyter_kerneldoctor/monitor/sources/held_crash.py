@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from ...containment import contained, start_thread
 from ...incidents import rescue_reasons
+from ...incidents.store.saves import RescueError
 from ...system.inspection import (
     Inspection,
     inspect_maps,
@@ -25,12 +26,14 @@ from ...system.linux.hold import (
 )
 from ...system.linux.threads import id_outside, status_of
 from ...system.memory.usage import descendants
-from ..rescue.copier import Copier
-from ..rescue.copy import Copy, NoCopy
+from ..rescue.crash_rescue import CrashRescue
+from ..rescue.fork import Fork
+from ..rescue.forker import Forker
 from ..state import events
 from ..state.events import Emit
 
 _DUMP_SECONDS = 2
+_FORKING_SECONDS = 15  # for a large kernel on a busy machine
 _NOT_INSPECTED = "The crashed kernel could not be inspected."
 
 
@@ -41,16 +44,14 @@ class SuspectedCrash:
     cell_threads: tuple[int, ...]  # the latest last
     sample_memory: Callable[[], None]
     ask_for_arguments: Callable[[], None]
-    copier: Copier
+    forker: Forker
 
 
 class CrashHolder:
     """The holder works on a thread of its own, so that it never waits in a queue."""
 
-    def __init__(self, emit: Emit, on_copied: Callable[[Copy | str], None], seconds: float) -> None:
-        """`on_copied` gets the copy, which it must keep or end, or the reason for having none."""
-        self._on_copied = on_copied
-        self._emit, self._seconds = emit, seconds
+    def __init__(self, emit: Emit, rescue: CrashRescue, seconds: float) -> None:
+        self._emit, self._rescue, self._seconds = emit, rescue, seconds
         self._looking, self._looking_for_exit = threading.Lock(), threading.Lock()
         self.has_arguments = threading.Event()
 
@@ -61,17 +62,17 @@ class CrashHolder:
         if self._looking.acquire(blocking=False):
             start_thread("holding a crashed kernel", self._look)
 
-    def look_for_exit(self, copier: Copier) -> None:
+    def look_for_exit(self, forker: Forker) -> None:
         if self._looking_for_exit.acquire(blocking=False):
-            start_thread("holding an exiting kernel", lambda: self._inspect_exit(copier))
+            start_thread("holding an exiting kernel", lambda: self._inspect_exit(forker))
 
-    def _inspect_exit(self, copier: Copier) -> None:
-        if not (held := find_exiting(copier.pid)):
+    def _inspect_exit(self, forker: Forker) -> None:
+        if not (held := find_exiting(forker.pid)):
             return self._looking_for_exit.release()
-        with self._rescue() as copies, Freeze(held, self._seconds) as freeze:
+        with self._freeze(held, forker) as freeze:
             inspection = with_copied_stacks(inspect_maps(held), held, None, self._seconds)
             self._emit(events.ExitInspected(inspection))
-            copies.append(copier.of_exiting(freeze))
+            self._fork(forker, lambda: forker.of_exiting(freeze))
         end_if_parked_for_good(held)
 
     def _look(self) -> None:
@@ -90,20 +91,23 @@ class CrashHolder:
             time.sleep(0.002 + waited / 4)
 
     def _inspect(self, held: HeldProcess) -> None:
-        self._found = Inspection(held.signal.name, note=_NOT_INSPECTED)
-        with self._rescue() as copies, contextlib.ExitStack() as holding:
+        self._found, forker = Inspection(held.signal.name, note=_NOT_INSPECTED), self._crash.forker
+        with contextlib.ExitStack() as holding:
             try:
-                freeze = holding.enter_context(Freeze(held, self._seconds))
-                is_responsive = self._take_evidence(held, freeze)
+                freeze = holding.enter_context(self._freeze(held, forker))
+                has_cell = self._take_evidence(held, freeze)
+                if (forker.is_wanted or has_cell) and freeze.let_only_the_probe_run():
+                    # The fork comes first, since reading the line can hang on a corrupt heap.
+                    self._fork(forker, lambda: forker.of_crashed(freeze))
+                    self.has_arguments.clear()
+                    self._crash.ask_for_arguments()
+                    freeze.wait_for_probe(self.has_arguments.wait, self._seconds)
             finally:
                 found, self._found = self._found, Inspection(None)
                 self._emit(events.Released(found))
-            self._crash.copier.check()
-            if is_responsive:
-                copies.append(self._crash.copier.of_crashed(freeze))
 
     def _take_evidence(self, held: HeldProcess, freeze: Freeze) -> bool:
-        """Inspect the frozen kernel, and return whether the probe's thread still answers."""
+        """Inspect the frozen kernel, and return whether a cell was running."""
         deadline = time.monotonic() + self._seconds
         with contained("inspecting a crashed kernel"):
             self._found = replace(inspect_maps(held), note=_NOT_INSPECTED)
@@ -116,24 +120,29 @@ class CrashHolder:
         if thread and (thread != held.thread or not self._crash.dumped_signal):
             self._emit(events.StackSeen(()))
             freeze.have_stack_dumped(thread)
-        self.has_arguments.clear()
-        if (self._crash.copier.refusal and not thread) or not freeze.let_only_the_probe_run():
-            return False
-        self._crash.ask_for_arguments()
-        return freeze.wait_for_probe(self.has_arguments.wait)
+        return bool(thread)
 
     @contextlib.contextmanager
-    def _rescue(self) -> Iterator[list[Copy]]:
-        """Tell of the copy that the block has made, or of why it made none."""
-        copies: list[Copy] = []
-        outcome: Copy | str = rescue_reasons.NO_ANSWER
+    def _freeze(self, held: HeldProcess, forker: Forker) -> Iterator[Freeze]:
+        """Freeze the kernel, and see that its incident hears of the variables in any case."""
+        self._has_tried_to_fork = False
+        freeze = Freeze(held, self._seconds + _FORKING_SECONDS * forker.is_wanted)
         try:
-            yield copies
-            outcome = copies[0].listed() if copies else outcome
-        except NoCopy as reason:
-            outcome = str(reason)
+            with freeze:
+                yield freeze
         finally:
-            self._on_copied(outcome)
+            if not self._has_tried_to_fork:
+                reason = (
+                    rescue_reasons.NOT_PAUSED if forker.is_wanted else rescue_reasons.TURNED_OFF
+                )
+                self._rescue.refuse(reason)
+
+    def _fork(self, forker: Forker, fork: Callable[[], Fork]) -> None:
+        try:
+            self._rescue.save(fork(), forker.kernel)
+        except RescueError as reason:
+            self._rescue.refuse(str(reason))
+        self._has_tried_to_fork = True
 
     def _cell_thread(self, held: HeldProcess, inspection: Inspection) -> int | None:
         threads = self._crash.cell_threads

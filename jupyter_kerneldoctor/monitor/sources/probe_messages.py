@@ -98,6 +98,8 @@ class ProbeMessages:
             case EventName.ARGUMENTS:
                 arguments = tuple(from_json(Argument, each) for each in message["arguments"])
                 return events.ArgumentsSeen(message["file"], message["line"], arguments)
+            case EventName.RESTORE_ASKED:
+                return events.RestoreAsked(tuple(message["names"]), message["all"], message["save"])
             case EventName.READY:
                 return events.Ready()
             case EventName.EXITING if message["requested"]:

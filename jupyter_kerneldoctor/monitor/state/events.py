@@ -108,6 +108,15 @@ class SecretsSet(Event):
 
 
 @dataclass(frozen=True)
+class RestoreAsked(Event):
+    """A cell has run `%restore`, and waits for the answer."""
+
+    names: tuple[str, ...]
+    all: bool
+    save: str | None
+
+
+@dataclass(frozen=True)
 class CallbackRunning(Event):
     running: bool
 

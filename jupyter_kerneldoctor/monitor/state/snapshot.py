@@ -28,6 +28,7 @@ class Launch:
     may_hold: bool = False
     launched_by: str | None = None  # another provisioner's name
     is_standalone: bool = False  # No kernel manager says when it asks the kernel to end.
+    has_server: bool = True
     secrets: tuple[str, ...] = field(default=(), repr=False)  # in its environment; never stored
     life_id: str = field(default_factory=lambda: os.urandom(8).hex())
     time: float = field(default_factory=time.time)

@@ -16,6 +16,7 @@ from ..channel import EventChannel
 from ..children import Children
 from ..hooks import hook_kernel, introduction, is_ipykernel
 from ..import_hook import ImportHook
+from ..magic import add_restore_magic, usage_error
 from ..protocol import STACK_ASKED_AT, THREADS_ASKED_AT, EventName
 from .crashes import watch_for_crashes
 from .link import FOR_EVER, Link, kernel32, now
@@ -45,8 +46,13 @@ def _set_up(shell: Any, channel: EventChannel, link: Link, hold: bool, consoles:
     Children(channel, cells, None).install(imports)
     sys.meta_path.insert(0, imports)
     hook_kernel(shell, channel, cells)
+    add_restore_magic(shell, _refuse_to_restore)
     _thread.start_new_thread(_serve, (link, channel, cells))
     channel.send(EventName.HELLO, main_thread=_thread.get_ident(), **introduction(shell))
+
+
+def _refuse_to_restore(asked: object) -> None:
+    raise usage_error("Variables are saved only on Linux.")
 
 
 def _forget_dumps(link: Link) -> None:

@@ -2,6 +2,7 @@
 probe.faults)."""
 
 import contextlib
+import math
 import os
 import signal
 import sys
@@ -147,7 +148,9 @@ class Freeze:
             _send(pid, signal.SIGCONT)
         return True
 
-    def wait_for_probe(self, has_answered: Callable[[float], bool]) -> bool:
+    def wait_for_probe(
+        self, has_answered: Callable[[float], bool], seconds: float = math.inf
+    ) -> bool:
         """Wait while the probe is working. If it stalls, try to free the GIL from paused
         threads."""
         pid, held, waiters = self._held.pid, self._held, self._gil_waiters
@@ -158,10 +161,11 @@ class Freeze:
             steps += [lambda: gil.park(pid, [each for each in others if each not in waiters])]
             steps += [lambda: gil.end_pause(pid, waiters)] if waiters else []
         steps += [lambda: None] * _IDLE_LOOKS
+        deadline = time.monotonic() + seconds
         while not has_answered(_LOOK_SECONDS):
             with self._lock:
                 is_stalled = not gil.is_working(pid)
-                if self.has_ended or (is_stalled and not steps):
+                if self.has_ended or (is_stalled and not steps) or time.monotonic() > deadline:
                     return False
                 if is_stalled and not has_answered(_ANSWER_SECONDS):
                     steps.pop(0)()

@@ -40,6 +40,10 @@ class Cgroup:
         # The true root has no such file: its kills are the host's.
         return next(filter(os.path.exists, files), HOST_COUNTER)
 
+    def kills_all(self) -> bool:
+        """Return whether a kill for memory takes every process, as Kubernetes has it."""
+        return any(_number(f"{folder}/memory.oom.group") for folder in self._levels())
+
     def _levels(self) -> Iterator[str]:
         folder = self.folder
         yield folder

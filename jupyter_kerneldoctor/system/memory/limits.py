@@ -47,12 +47,6 @@ def parse_size(text: str | None) -> int | None:
     )
 
 
-def lowest_shared_limit(cgroup: Cgroup | None, declared: str | None) -> int:
-    """Return the lowest of the limits that count all of a user's processes together."""
-    sizes = [size for size, _ in cgroup.limits()] if cgroup else []
-    return min(filter(None, [*sizes, parse_size(declared), psutil.virtual_memory().total]))
-
-
 class Limits:
     """Kernels that are sampled at the same moment share this one reading of the limits."""
 

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import psutil
 
-from .seccomp import ASK, Call, Rule, failing
+from ...system.linux.seccomp_filter import Rule, failing
+from .seccomp import ASK, Call
 
 _SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal")
 _SENDS = ("connect", "sendto", "sendmsg", "sendmmsg")

@@ -5,45 +5,16 @@ import ctypes
 import errno
 import os
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ...system.linux.seccomp_filter import NUMBERS, Rule, can_filter, number_of, program
 from .linux import call
 
 ASK = 0x7FC00000
-_ALLOW, _FAIL = 0x7FFF0000, 0x50000
-_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT, _FIRST_X32_CALL = 0, 4, 16, 0x40000000
 _SET_FILTER, _WITH_LISTENER = 1, 8
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTICE, _ANSWER = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
-_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-# Each call's number on those two, or None where it does not exist.
-_NUMBERS: dict[str, tuple[int, int | None]] = {
-    "open": (2, None), "openat": (257, 56), "openat2": (437, 437), "truncate": (76, 45),
-    "ioctl": (16, 29), "seccomp": (317, 277), "io_uring_setup": (425, 425),
-    "connect": (42, 203), "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
-    "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "pidfd_send_signal": (424, 424),
-    "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240),
-    "chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53), "fchmodat2": (452, 452),
-    "chown": (92, None), "lchown": (94, None), "fchown": (93, 55), "fchownat": (260, 54),
-    "utime": (132, None), "utimes": (235, None), "futimesat": (261, None), "utimensat": (280, 88),
-    "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463),
-    "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
-    "removexattrat": (466, 466), "file_setattr": (469, 469),
-    "shmget": (29, 194), "shmat": (30, 196), "shmctl": (31, 195),
-    "semget": (64, 190), "semop": (65, 193), "semtimedop": (220, 192), "semctl": (66, 191),
-    "msgget": (68, 186), "msgsnd": (69, 189), "msgrcv": (70, 188), "msgctl": (71, 187),
-    "mq_open": (240, 180), "mq_unlink": (241, 181), "add_key": (248, 217), "keyctl": (250, 219),
-}  # fmt: skip
-
-
-class Rule(NamedTuple):
-    """`only_if` is (an argument's position, a mask, the value that it must then have)."""
-
-    name: str
-    action: int
-    only_if: tuple[int, int, int] | None = None
 
 
 class Call(NamedTuple):
@@ -52,37 +23,20 @@ class Call(NamedTuple):
     arguments: tuple[int, ...]
 
 
-def failing(error: int) -> int:
-    """Return the action that makes a call fail with that error."""
-    return _FAIL | error
-
-
-def install(rules: Iterable[Rule]) -> int:
+def install(rules: Sequence[Rule]) -> int:
     """Apply the rules to this thread, and return the descriptor on which `ASK` asks."""
-    if (machine := os.uname().machine) not in _ARCHITECTURES:
-        raise OSError(f"seccomp's numbers are not known for {machine}")
-    unknown = (_RETURN, 0, 0, failing(errno.ENOSYS))  # Another instruction set has other numbers.
-    program = [(_LOAD, 0, 0, _ARCHITECTURE_AT), (_IF_EQUAL, 1, 0, _ARCHITECTURES[machine]), unknown]
-    program += [(_LOAD, 0, 0, _NUMBER_AT), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL), unknown]
-    for rule in rules:
-        if (number := _number_of(rule.name)) is None:
-            continue
-        body = [(_RETURN, 0, 0, rule.action)]
-        if rule.only_if:
-            position, mask, value = rule.only_if
-            load = (_LOAD, 0, 0, _ARGUMENTS_AT + 8 * position)
-            body = [load, (_AND, 0, 0, mask), (_IF_EQUAL, 0, 1, value), *body]
-        program += [(_LOAD, 0, 0, _NUMBER_AT), (_IF_EQUAL, 0, len(body), number), *body]
-    program.append((_RETURN, 0, 0, _ALLOW))
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
-    header = struct.pack("HP", len(program), ctypes.addressof(code))
-    flags = _WITH_LISTENER * any(each == (_RETURN, 0, 0, ASK) for each in program)
-    return call("syscall", _number_of("seccomp"), _SET_FILTER, flags, header)
+    if not can_filter():
+        raise OSError(f"seccomp's numbers are not known for {os.uname().machine}")
+    steps = program(rules)
+    code = ctypes.create_string_buffer(steps)
+    header = struct.pack("HP", len(steps) // 8, ctypes.addressof(code))
+    flags = _WITH_LISTENER * any(each.action == ASK for each in rules)
+    return call("syscall", number_of("seccomp"), _SET_FILTER, flags, header)
 
 
 def answer(listener: int, check: Callable[[Call], None]) -> None:
     """Let each call go on, unless `check` raises. An OSError's number becomes the call's error."""
-    names = {_number_of(name): name for name in _NUMBERS}
+    names = {number_of(name): name for name in NUMBERS}
     while True:
         with contextlib.suppress(FileNotFoundError, InterruptedError):  # The caller has gone.
             notice = ctypes.create_string_buffer(_NOTICE.size)
@@ -95,7 +49,3 @@ def answer(listener: int, check: Callable[[Call], None]) -> None:
                 call("ioctl", listener, _SEND, _ANSWER.pack(identity, 0, -error, 0))
             else:
                 call("ioctl", listener, _SEND, _ANSWER.pack(identity, 0, 0, _CONTINUE))
-
-
-def _number_of(name: str) -> int | None:
-    return _NUMBERS[name][list(_ARCHITECTURES).index(os.uname().machine)]

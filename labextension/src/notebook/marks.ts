@@ -15,6 +15,8 @@ import { foldedHeadingOver, revealCell, widgetOf } from './cells';
 import { highlightLine } from './line-highlight';
 import { codeAbove, runAbove } from './rerun';
 
+/** For this long, a banner that was closed comes back with the page while its save waits. */
+const REMINDING_MS = 12 * 3_600_000;
 const MOST_SKIPPED = 5;
 const MOST_CELLS = 5;
 
@@ -64,7 +66,9 @@ export class CellMarker {
       this.erase();
       [this.progress, this.hasRunSince] = [null, false];
     }
-    const isOpen = latest && (!latest.seen || isShown || keptFor(latest, this.context));
+    const isRecent = latest && Date.now() - Date.parse(latest.time) < REMINDING_MS;
+    const isWaiting = isRecent && keptFor(latest, this.context);
+    const isOpen = latest && (!latest.seen || isShown || isWaiting);
     const isNews = isOpen && !this.finished.has(latest.id);
     this.death = isNews ? latest : null;
     const place = this.death && settings.markCell ? cellIn(places.of(this.death)) : null;

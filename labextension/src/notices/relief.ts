@@ -6,7 +6,6 @@ import { KernelAPI } from '@jupyterlab/services';
 import type { Context } from '../context';
 import { printable, size } from '../format';
 import { restartAndKeep } from '../rescue/actions';
-import { discardWords } from '../rescue/discarding';
 import { messageOf } from '../server/api';
 import type { Incident, LiveKernel } from '../server/model';
 
@@ -76,18 +75,15 @@ async function interrupt(incident: Incident, { app, feed, live }: Context): Prom
 async function shutDown(idle: LiveKernel, context: Context): Promise<void> {
   const { app, feed, trans } = context;
   const name = nameOf(idle, context);
-  const { copy } = idle;
   const words = trans.__(
     'The kernel of %1 holds %2. Shutting it down frees that memory. Its variables are lost; its code and outputs stay.',
     name,
     size(idle.memory.used ?? 0)
   );
-  const label = copy ? trans.__('Shut Down and Discard Variables') : trans.__('Shut Down');
-  const earlier = trans.__('It also has variables waiting to be restored.');
   const { button } = await showDialog({
     title: trans.__('Shut down an idle kernel?'),
-    body: copy ? `${words} ${earlier} ${discardWords(copy, context)}` : words,
-    buttons: [Dialog.cancelButton(), Dialog.warnButton({ label })],
+    body: words,
+    buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: trans.__('Shut Down') })],
     defaultButton: 0
   });
   if (!button.accept) {
@@ -96,9 +92,6 @@ async function shutDown(idle: LiveKernel, context: Context): Promise<void> {
   const kernel = (await feed.api.kernels()).find(({ id }) => id === idle.id);
   if (kernel?.state === 'busy') {
     throw new Error(trans.__('%1 is running a cell now.', name));
-  }
-  if (kernel?.copy && (kernel.copy.incident !== copy?.incident || kernel.copy.restoring)) {
-    throw new Error(trans.__('The kept variables of %1 have changed since you were asked.', name));
   }
   if (kernel) {
     await app.serviceManager.kernels.shutdown(kernel.id);

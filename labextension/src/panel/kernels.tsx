@@ -107,7 +107,7 @@ function KeptCopy({ kernelId, copy }: { kernelId: string; copy: KernelCopy }) {
   );
   return (
     <>
-      <Figure label={trans.__('Kept variables')} used={copy.memory} />
+      <Figure label={trans.__('Saved variables')} used={copy.size} />
       {!copy.restoring && (
         <div className="jp-KernelDoctor-buttons">
           {button(label, run)}

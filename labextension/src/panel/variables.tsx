@@ -1,6 +1,6 @@
 import React, { useEffect, useState } from 'react';
 
-import { printable, size } from '../format';
+import { clockTime, printable, size } from '../format';
 import { CommandIDs } from '../ids';
 import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
 import { keptFor, offerFor, rescueState, restoredFor, skippedLine } from '../rescue/offers';
@@ -14,15 +14,17 @@ const LISTED_CELLS = 50;
 /** What has become of a dead kernel's variables. */
 export function Variables({ incident }: { incident: Incident }) {
   const context = usePanel();
-  const { app, trans } = context;
+  const { app, restores, trans } = context;
   const { rescue } = incident;
   if (!rescue || incident.phase === 'startup') {
     return null;
   }
   const [offer, kept] = [offerFor(incident, context), keptFor(incident, context)];
   const restored = restoredFor(incident, context);
-  const skipped = restored?.rescue?.skipped ?? [];
-  const discard = () => void app.commands.execute(CommandIDs.discardVariables, { id: kept?.id });
+  const skipped = (restored ?? incident).rescue?.skipped ?? [];
+  const saved = rescue.save ? incident : kept;
+  const run = (command: string) => () => void app.commands.execute(command, { id: saved?.id });
+  const isBusy = restores.isUnderWay(incident.kernel.id);
   return (
     <Section title={trans.__('Variables')}>
       <div role="status">
@@ -36,16 +38,38 @@ export function Variables({ incident }: { incident: Incident }) {
         </ul>
       )}
       {restored && <CellsBehindMissing restored={restored} />}
-      {offer && (
+      {(offer || (saved && !isBusy)) && (
         <div className="jp-KernelDoctor-buttons">
-          <TextButton title={offer.caption} onClick={offer.run}>
-            {offer.label}
-          </TextButton>
-          {kept && <TextButton onClick={discard}>{trans.__('Discard…')}</TextButton>}
+          {offer && (
+            <TextButton title={offer.caption} onClick={offer.run}>
+              {offer.label}
+            </TextButton>
+          )}
+          {saved && saved !== kept && (
+            <TextButton
+              title={trans.__('Bring back those that the kernel does not have now')}
+              onClick={run(CommandIDs.restoreVariables)}
+            >
+              {trans.__('Restore again')}
+            </TextButton>
+          )}
+          {saved && (
+            <TextButton onClick={run(CommandIDs.discardVariables)}>
+              {trans.__('Discard…')}
+            </TextButton>
+          )}
         </div>
       )}
-      {rescue.state === 'available' && (
-        <Fold title={trans.__('What is kept')}>
+      {rescue.save && (
+        <Fold title={trans.__('What the kernel had')}>
+          {rescue.expires && (
+            <Hint>
+              {trans.__(
+                'The save is kept until %1.',
+                clockTime(new Date(1000 * rescue.expires).toISOString())
+              )}
+            </Hint>
+          )}
           {rescue.variables.map(variable => (
             <div key={variable.name} className="jp-KernelDoctor-line jp-KernelDoctor-meta">
               <span>{printable(`${variable.name} (${variable.type})`)}</span>

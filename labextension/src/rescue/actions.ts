@@ -1,6 +1,6 @@
 /** Restores variables, with a notification that shows the progress and then the outcome. */
 
-import { Dialog, type ISessionContext, Notification } from '@jupyterlab/apputils';
+import { Dialog, type ISessionContext, Notification, showDialog } from '@jupyterlab/apputils';
 import { Widget } from '@lumino/widgets';
 
 import type { Context } from '../context';
@@ -8,18 +8,28 @@ import { printable, shorten } from '../format';
 import { LONGEST_MESSAGE, Toast } from '../notices/toast';
 import type { Incident, Restored } from '../server/model';
 import { cellEntries, cellsHeading, drawCellEntries, type Origin, originOf } from './missing';
-import { outcomeWords, progressWords, skippedLine } from './offers';
+import { heldIn, outcomeWords, progressWords, skippedLine } from './offers';
 
 const READING_MS = 10_000;
 const MOST_LISTED = 200;
 
-export async function restore(incident: Incident, context: Context): Promise<void> {
+export async function restore(incident: Incident, context: Context, names?: string[]) {
   const { feed } = context;
-  await withProgress(originOf(incident), () => feed.api.restore(incident.id), context);
+  await withProgress(originOf(incident), () => feed.api.restore(incident.id, names), context);
   feed.markSeen([incident]);
 }
 
-/** From a copy that a restart has left. */
+export async function restoreHeldBack(incident: Incident, context: Context): Promise<void> {
+  const { feed, trans } = context;
+  const names = heldIn(await feed.api.incident(incident.id));
+  const words = trans.__('The saved values will replace those that these names have now.');
+  const title = trans.__('Restore the variables that were held back?');
+  if (names.length > 0 && (await confirm(title, words, names, trans.__('Replace')))) {
+    await restore(incident, context, names);
+  }
+}
+
+/** From a save that a restart has left. */
 export function restoreKernel(kernelId: string, context: Context): Promise<void> {
   const work = () => context.feed.api.restoreKernel(kernelId);
   return withProgress({ kernelId, incident: null }, work, context);
@@ -27,11 +37,19 @@ export function restoreKernel(kernelId: string, context: Context): Promise<void>
 
 /** JupyterLab does the restart itself, so that its cells and its debugger know of it. */
 export async function restartAndKeep(session: ISessionContext, context: Context): Promise<void> {
-  const { api } = context.feed;
+  const { feed, trans } = context;
+  const { api } = feed;
   const id = session.session?.kernel?.id;
   if (id) {
     const work = async () => {
-      await api.copyKernel(id);
+      const { lost } = await api.saveKernel(id);
+      const title = trans.__('Restart and lose these?');
+      const words = trans.__('Your other variables will come back, but these cannot be saved.');
+      const lines = lost.map(skippedLine);
+      if (lost.length > 0 && !(await confirm(title, words, lines, trans.__('Restart')))) {
+        await api.discardCopy(id);
+        return null;
+      }
       await session.restartKernel();
       return api.restoreKernel(id);
     };
@@ -41,7 +59,7 @@ export async function restartAndKeep(session: ISessionContext, context: Context)
 
 async function withProgress(
   origin: Origin,
-  work: () => Promise<Restored>,
+  work: () => Promise<Restored | null>,
   context: Context
 ): Promise<void> {
   const { restores } = context;
@@ -54,7 +72,10 @@ async function withProgress(
     restores.isUnderWay(kernelId) && void toast.update(progressWords(kernelId, context), []);
   restores.changed.connect(update);
   try {
-    announce(await restores.follow(kernelId, work), origin, context);
+    const outcome = await restores.follow(kernelId, origin.incident?.id ?? null, work);
+    if (outcome) {
+      announce(outcome, origin, context);
+    }
   } finally {
     restores.changed.disconnect(update);
     toast.dismiss();
@@ -63,9 +84,9 @@ async function withProgress(
 
 function announce(outcome: Restored, origin: Origin, context: Context): void {
   const { trans } = context;
-  const { note, restored, skipped } = outcome;
-  const words = outcomeWords(restored.length, restored.length + skipped.length, note, context);
-  if (skipped.length === 0 && words.length <= LONGEST_MESSAGE) {
+  const { count, note, reset, restored_count, skipped } = outcome;
+  const words = outcomeWords(restored_count, count, note, context);
+  if (skipped.length + reset.length === 0 && words.length <= LONGEST_MESSAGE) {
     Notification.success(words, { autoClose: READING_MS });
     return;
   }
@@ -80,15 +101,9 @@ function announce(outcome: Restored, origin: Origin, context: Context): void {
 
 function showOutcome(words: string, outcome: Restored, origin: Origin, context: Context) {
   const { trans } = context;
-  const { cells = [], restored, skipped } = outcome;
-  const body = new Widget();
+  const { cells, reset, restored, skipped } = outcome;
+  const body = listing(words, [...reset, ...skipped.map(skippedLine)]);
   const title = trans.__('Restored variables');
-  body.addClass('jp-KernelDoctor-outcome');
-  const add = (parent: HTMLElement, tag: string, textContent = '') =>
-    parent.appendChild(Object.assign(document.createElement(tag), { textContent }));
-  add(body.node, 'p', words);
-  const list = add(body.node, 'ul');
-  skipped.slice(0, MOST_LISTED).forEach(each => add(list, 'li', skippedLine(each)));
   const dialog = new Dialog({ title, body, buttons: [Dialog.okButton()] });
   let chosen: (() => void) | undefined;
   const choose = (go: () => void) => () => {
@@ -106,4 +121,26 @@ function showOutcome(words: string, outcome: Restored, origin: Origin, context: 
   add(body.node, 'p', names && trans.__('Restored: %1', names));
   // A closing dialog hands the focus back, so the cell is gone to afterwards.
   return dialog.launch().then(() => chosen?.());
+}
+
+async function confirm(title: string, words: string, lines: string[], label: string) {
+  const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label })];
+  const body = listing(words, lines);
+  return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
+}
+
+function listing(words: string, lines: string[]): Widget {
+  const body = new Widget();
+  body.addClass('jp-KernelDoctor-outcome');
+  add(body.node, 'p', words);
+  const list = add(body.node, 'ul');
+  lines.slice(0, MOST_LISTED).forEach(line => add(list, 'li', printable(line)));
+  if (lines.length > MOST_LISTED) {
+    add(list, 'li', '…');
+  }
+  return body;
+}
+
+function add(parent: HTMLElement, tag: string, textContent = ''): HTMLElement {
+  return parent.appendChild(Object.assign(document.createElement(tag), { textContent }));
 }

@@ -1,9 +1,10 @@
 /** What can be done about a dead kernel's variables, and the words for it. Every view asks here. */
 
 import type { Context } from '../context';
-import { printable, shorten, size } from '../format';
+import { clockTime, printable, shorten, size } from '../format';
 import { CommandIDs } from '../ids';
 import type { Incident, Skipped } from '../server/model';
+import { savedIn } from './discarding';
 
 const LONGEST_NAME = 30;
 
@@ -13,11 +14,19 @@ export interface Offer {
   run: () => void;
 }
 
-/** This death's copy, or an earlier one of the same kernel that was kept instead. */
+/** This death, or else an earlier one of its kernel or notebook, whose save waits to be restored. */
 export function keptFor(incident: Incident, { feed }: Context): Incident | undefined {
-  const isKept = ({ kernel, rescue }: Incident) =>
-    rescue?.state === 'available' && kernel.id === incident.kernel.id;
-  return incident.rescue?.state === 'none' ? feed.incidents.find(isKept) : [incident].find(isKept);
+  const isKept = ({ kernel, notebook, notebook_deleted, rescue, time }: Incident) =>
+    rescue?.state === 'available' &&
+    time <= incident.time &&
+    (kernel.id === incident.kernel.id ||
+      (!!notebook && notebook === incident.notebook && !notebook_deleted));
+  return incident.rescue ? [incident, ...feed.incidents].find(isKept) : undefined;
+}
+
+/** The names that a restore left in the save, because they had been set since. */
+export function heldIn({ rescue }: Pick<Incident, 'rescue'>): string[] {
+  return rescue?.save ? rescue.skipped.filter(({ held }) => held).map(({ name }) => name) : [];
 }
 
 /** The death whose variables, or some of them, have come back since this one. */
@@ -43,9 +52,19 @@ export function offerFor(incident: Incident, context: Context): Offer | null {
   }
   if (kept?.rescue) {
     return {
-      label: restoreLabel(kept.rescue, context),
-      caption: trans.__('With the values that they had at the crash'),
+      label: restoreLabel(savedIn(kept.rescue), context),
+      caption:
+        kept === incident
+          ? trans.__('With the values that they had at the crash')
+          : trans.__('With the values that they had at the crash of %1', clockTime(kept.time)),
       run: () => void app.commands.execute(CommandIDs.restoreVariables, { id: kept.id })
+    };
+  }
+  const restored = restoredFor(incident, context);
+  if (restored && heldIn(restored).length > 0) {
+    return {
+      label: trans.__('Restore those held back…'),
+      run: () => void app.commands.execute(CommandIDs.restoreHeldBack, { id: restored.id })
     };
   }
   if (needsGuard(incident) && restores.hasGuard === false) {
@@ -77,16 +96,21 @@ export function rescueState(incident: Incident, context: Context): string | null
   if (restores.isUnderWay(kernel.id)) {
     return progressWords(kernel.id, context);
   }
-  if (kept) {
-    const words =
-      kept === incident
-        ? trans.__('Your variables were kept, as they were at the crash.')
-        : trans.__('The variables from the crash before this one are still kept.');
-    return `${words} ${trans.__('Shutting the kernel down discards them.')}`;
-  }
   const outcome = restoredFor(incident, context)?.rescue;
-  if (outcome?.state === 'restored') {
-    return outcomeWords(outcome.restored_count, outcome.count, outcome.reason, context);
+  if (kept || outcome) {
+    const note = outcome?.state === 'restored' ? outcome.reason : null;
+    const words = [
+      outcome && outcomeWords(outcome.restored_count, outcome.count, note, context),
+      kept === incident &&
+        !outcome &&
+        trans.__('Your variables were saved, as they were at the crash.'),
+      kept === incident && rescue?.reason,
+      kept &&
+        kept !== incident &&
+        !note?.includes('%restore') &&
+        trans.__('The variables from an earlier crash are still saved.')
+    ];
+    return words.filter(Boolean).join(' ');
   }
   const guard = needsGuard(incident) && restores.hasGuard;
   const isWorthSaying = rescue?.state === 'dropped' || needsGuard(incident);
@@ -97,6 +121,11 @@ export function rescueState(incident: Incident, context: Context): string | null
 export function progressWords(kernelId: string, { restores, trans }: Context): string {
   const copy = restores.progressOf(kernelId);
   const name = copy?.restoring?.name;
+  const written = copy?.restoring?.written ?? null;
+  if (copy && written !== null) {
+    const whole = Math.max(copy.size, written);
+    return trans.__('Saving the variables (%1 of %2)…', size(written), size(whole));
+  }
   return copy?.restoring && name
     ? trans.__(
         'Restoring %1 (%2 of %3)…',
@@ -121,7 +150,7 @@ export function outcomeWords(
 }
 
 export function skippedLine({ name, reason }: Skipped): string {
-  return printable(`${shorten(name, LONGEST_NAME)}: ${reason}`);
+  return printable(`${shorten(name, 2 * LONGEST_NAME)}: ${reason}`);
 }
 
 function needsGuard({ diagnosis, rescue }: Incident): boolean {

@@ -1,7 +1,7 @@
 import { Signal } from '@lumino/signaling';
 
 import type { Api } from '../server/api';
-import type { KernelCopy, Restored } from '../server/model';
+import type { KernelCopy, LiveKernel } from '../server/model';
 
 const PROGRESS_MS = 400;
 
@@ -23,7 +23,8 @@ export class Restores {
     return this.underWay.get(kernelId) ?? null;
   }
 
-  async follow(kernelId: string, work: () => Promise<Restored>): Promise<Restored> {
+  /** An incident's variables may go to another kernel than the one that died. */
+  async follow<T>(kernelId: string, incidentId: string | null, work: () => Promise<T>): Promise<T> {
     const tell = (copy: KernelCopy | null) => {
       this.underWay.set(kernelId, copy);
       this.changed.emit();
@@ -31,7 +32,9 @@ export class Restores {
     const look = async () => {
       const kernels = await this.api.kernels().catch(() => []);
       if (this.isUnderWay(kernelId)) {
-        tell(kernels.find(({ id }) => id === kernelId)?.copy ?? null);
+        const isOurs = ({ copy, id }: LiveKernel) =>
+          copy?.restoring && (incidentId ? copy.incident === incidentId : id === kernelId);
+        tell(kernels.find(isOurs)?.copy ?? null);
         timer = window.setTimeout(() => void look(), PROGRESS_MS);
       }
     };

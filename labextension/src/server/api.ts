@@ -7,6 +7,7 @@ import type {
   Incident,
   LiveKernel,
   Restored,
+  Skipped,
   Trials,
   WholeIncident
 } from './model';
@@ -68,8 +69,9 @@ export class Api {
     return (await this.request(`${routeOf(id)}/script`)).blob();
   }
 
-  restore(id: string): Promise<Restored> {
-    return this.json(`${routeOf(id)}/restore`, { method: 'POST' });
+  /** `names` are taken from the save even if they have been set since. */
+  restore(id: string, names?: string[]): Promise<Restored> {
+    return this.json(`${routeOf(id)}/restore`, { method: 'POST', body: JSON.stringify({ names }) });
   }
 
   async discard(id: string): Promise<void> {
@@ -84,8 +86,8 @@ export class Api {
     return this.json(`kernels/${encodeURIComponent(kernelId)}/activity`);
   }
 
-  async copyKernel(id: string): Promise<void> {
-    await this.request(`kernels/${encodeURIComponent(id)}/copy`, { method: 'POST' });
+  saveKernel(id: string): Promise<{ lost: Skipped[] }> {
+    return this.json(`kernels/${encodeURIComponent(id)}/copy`, { method: 'POST' });
   }
 
   restoreKernel(id: string): Promise<Restored> {

@@ -209,14 +209,20 @@ export interface Rescue {
   size: number;
   restored_count: number;
   skipped: Array<Skipped>;
-  holder: string | null;
   cells?: Array<SourceCell>;
   restored_at?: string | null;
+  save?: string | null;
+  saving?: boolean;
+  saved_count?: number;
+  saved_size?: number;
+  expires?: number | null;
 }
 export interface Skipped {
   name: string;
   reason: string;
   cell: Cell | null;
+  held?: boolean;
+  part_of?: string | null;
 }
 export interface SourceCell {
   id: string | null;

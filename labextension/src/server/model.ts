@@ -19,16 +19,18 @@ export type BriefMemory = Omit<Memory, BulkyMemoryField>;
 export interface Restored {
   restored: string[];
   skipped: Skipped[];
-  cells?: SourceCell[];
+  cells: SourceCell[];
+  reset: string[];
+  count: number;
+  restored_count: number;
   note: string | null;
 }
 
 export interface KernelCopy {
   incident: string | null;
-  memory: number;
   count: number;
   size: number;
-  restoring: { begun: number; name: string | null } | null;
+  restoring: { begun: number; name: string | null; written: number | null } | null;
 }
 
 /** An entry of the list has no bulky fields, and only the start of the cell's source. */

@@ -1,5 +1,9 @@
+import contextlib
+from pathlib import Path
+
 import psutil
 
+from jupyter_kerneldoctor.probe.protocol import FORK_NAME
 from tests.harness import SEGFAULT, wait_for
 
 
@@ -8,15 +12,17 @@ def crash(kernel, setup="answer = 42", fatal=SEGFAULT):
     return kernel.die(fatal)
 
 
-def ask_to_restore(kernel, incident):
-    return kernel.server.request("POST", f"api/kerneldoctor/incidents/{incident['id']}/restore")
+def ask_to_restore(kernel, incident, **body):
+    route = f"api/kerneldoctor/incidents/{incident['id']}/restore"
+    return kernel.server.request("POST", route, json=body or None)
 
 
-def restore(kernel, incident):
+def restore(kernel, incident, **body):
     """The route's answer. The kernel is then ready for cells."""
-    answer = kernel.server.api("POST", f"kerneldoctor/incidents/{incident['id']}/restore")
+    answer = ask_to_restore(kernel, incident, **body)
+    assert answer.ok, answer.text
     kernel.await_next_life(incident)
-    return answer
+    return answer.json()
 
 
 def restart(kernel):
@@ -34,10 +40,40 @@ def rescue_of(server, incident):
     return server.api("GET", f"kerneldoctor/incidents/{incident['id']}")["rescue"]
 
 
-def copy_of(kernel):
-    copy = kernel.status()["copy"]
-    assert copy, [each["rescue"] for each in kernel.server.incidents(kernel_id=kernel.id)]
-    return psutil.Process(copy["pid"])
+def saved(server, incident):
+    """The incident's `rescue`, once its save has been written."""
+    wait_for(lambda: not rescue_of(server, incident)["saving"], "the end of the save")
+    return rescue_of(server, incident)
+
+
+def folder_of(incident):
+    return Path(incident["rescue"]["save"])
+
+
+def writers_of(folder):
+    """The processes that are writing a save, oldest first."""
+
+    def is_writer(process):
+        files = process.info["name"] == FORK_NAME and process.as_dict(["open_files"])["open_files"]
+        return any(each.path == str(folder / "index") for each in files or ())
+
+    found = []
+    for process in psutil.process_iter(["name"]):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [process] * is_writer(process)
+    return found
+
+
+def waiting_for(gate):
+    """Code for a variable `slow`, the largest, whose saving waits until the file `gate` exists."""
+    return f"""\
+import os, signal, time
+class Slow:
+    def __init__(self): self.ballast = bytes(50_000_000)
+    def __reduce__(self):
+        while not os.path.exists({str(gate)!r}): signal.alarm(60); time.sleep(0.02)
+        return list, ()
+slow = Slow()"""
 
 
 def has_ended(process):
@@ -45,9 +81,3 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def why_dropped(server, incident, copy):
-    wait_for(lambda: has_ended(copy), "the copy to end")
-    wait_for(lambda: rescue_of(server, incident)["state"] == "dropped", "the incident to say so")
-    return rescue_of(server, incident)["reason"]

@@ -3,7 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.harness import wait_for
+from tests.harness import SEGFAULT, wait_for
 from tests.monitor.rescue.helpers import ask_to_restore, crash, reasons, rescue_of, restore
 
 GOOD = "before = [1]; after = [before] * 5000"
@@ -21,23 +21,25 @@ def test_each_is_skipped_with_its_reason_and_its_cell(server, kernel):
     kernel.run("def f():\n    lock = db = 1\nlinks['b'] = lock\nrows = (n for n in [1])", "rows")
     deep = "deep = []\nfor _n in range(100_000): deep = [deep]"
     incident = crash(kernel, f"{deep}\n{GOOD}", "fatal = threading.Lock()\nimport os; os.abort()")
-    answer = restore(kernel, incident)
+    answer, unmovable = restore(kernel, incident), "which cannot be moved to another process."
     assert reasons(answer) == {
         "lock": "It is a _thread.lock, which cannot be moved to another process.",
         "fatal": "It is a _thread.lock, which cannot be moved to another process.",
         "closed": "It is a file that was closed.",
         "opened": "It is an open file.",
         "db": "It is a sqlite3.Connection, which cannot be moved to another process.",
-        "links": "It holds a socket.socket, which cannot be moved to another process.",
+        "links['a']": f"It is a socket.socket, {unmovable} The rest of links is not affected.",
+        "links['b']": f"It is a _thread.lock, {unmovable} The rest of links is not affected.",
         "rows": "It is a generator, which cannot be moved to another process.",
-        "deep": "It is nested too deeply to be moved.",
+        "deep": "It is nested too deeply to be saved.",
     }
     cells = {each["name"]: each["cell"]["id"] for each in answer["skipped"] if each["cell"]}
     assert cells == {
         "lock": "locks",
         "opened": "files",
         "db": "links",
-        "links": "links",
+        "links['a']": "links",
+        "links['b']": "links",
         "rows": "rows",
         "deep": None,
     }
@@ -75,10 +77,44 @@ def test_the_route_and_the_command_list_the_cells_behind_what_is_missing(server,
     ]
 
 
-def test_one_that_crashes_the_copy(kernel):
-    answer = restore(kernel, crash(kernel, reducing("ctypes.string_at(0)")))
-    assert reasons(answer) == {"bad": "Reading it crashed. It may be what killed the kernel."}
-    kernel.run(GOOD_IS_BACK)
+def test_one_that_crashes_when_read(kernel):
+    setup = reducing("ctypes.string_at(0)") + "\nmixed = {'own': Bad(), 'bad': bad, 'n': before}"
+    found = reasons(restore(kernel, crash(kernel, setup)))
+    assert found["bad"] == "Reading it crashed. It may be what killed the kernel."
+    assert sorted(found) == ["bad", "mixed['bad']", "mixed['own']"]
+    kernel.run(f"{GOOD_IS_BACK}; assert mixed['n'] is before")
+
+
+def test_a_crash_late_in_a_long_save_costs_nothing_before_it(kernel):
+    slow = "class Slow:\n    def __reduce__(self): time.sleep(1.2); return list, ()\nslow = Slow()"
+    setup = f"{reducing('ctypes.string_at(0)')}\n{slow}\nbad.size = bytes(99_999)"
+    last = "last = [before, bytes(500_000)]"
+    assert list(reasons(restore(kernel, crash(kernel, f"{setup}\n{last}")))) == ["bad"]
+    kernel.run(f"{GOOD_IS_BACK}; assert last[0] is before and slow == []")
+
+
+def test_a_container_comes_back_without_its_connection_and_says_so_when_that_is_used(kernel):
+    setup = """\
+import queue, sqlite3, threading
+class Store:
+    guard = threading.Lock()
+    def __init__(self): self.db, self.rows, self.me = sqlite3.connect(":memory:"), [1, 2], self
+store = Store()
+work = {"stores": [store], "jobs": queue.Queue(), "rate": 3}"""
+    answer = restore(kernel, crash(kernel, setup))
+    assert {"Store", "store", "work"} < {*answer["restored"]}
+    assert {(each["name"], each["part_of"]) for each in answer["skipped"]} >= {
+        ("Store.guard", "Store"),
+        ("store.db", "store"),
+        ("work['stores'][0].db", "work"),
+        ("work['jobs']", "work"),
+    }
+    kernel.run("assert work['stores'][0] is store is store.me and store.rows == [1, 2]; work")
+    for use in ("store.db.execute('select 1')", "if store.db: pass", "with Store.guard: pass"):
+        (error,) = kernel.run(use, may_fail=True).errors
+        assert error.startswith("NotRestoredError: The ") and "Make it again" in error
+    again = restore(kernel, kernel.die(SEGFAULT))
+    assert "earlier restore" in reasons(again)["store.db"] and "store" in again["restored"]
 
 
 def test_one_whose_memory_is_corrupt(kernel):
@@ -88,7 +124,7 @@ def test_one_whose_memory_is_corrupt(kernel):
     kernel.run(GOOD_IS_BACK)
 
 
-def test_one_that_hangs_the_copy(kernel):
+def test_one_that_hangs_when_read(kernel):
     assert "hung" in reasons(restore(kernel, crash(kernel, reducing("time.sleep(999)"))))["bad"]
     kernel.run(GOOD_IS_BACK)
 
@@ -100,11 +136,15 @@ def test_one_that_never_ends(kernel):
 
 
 def test_one_that_cannot_be_rebuilt_and_its_value_is_not_told(server, kernel):
-    setup = reducing("return int, ('hunter' + '2',)") + "\ninner = [[2]]; both = [inner[0], bad]"
+    setup = reducing("return int, ('hunter' + '2',)") + "\nboth = [Bad(), [2]]"
+    setup += "\ninner = [both[1]] * 900; holder = [both[0]] * 900"
     incident = crash(kernel, f"{setup}\nlast = [inner[0], before] * 9000")
     answer = restore(kernel, incident)
-    assert reasons(answer) == dict.fromkeys(["bad", "both"], "Rebuilding it raised ValueError.")
-    kernel.run(f"{GOOD_IS_BACK}\nassert last[0] is inner[0] and last[1] is before")
+    assert reasons(answer) == {
+        **dict.fromkeys(["bad", "both"], "Rebuilding it raised ValueError."),
+        "holder": "It shares an object with both, which could not be rebuilt.",
+    }
+    kernel.run(f"{GOOD_IS_BACK}\nassert last[0] is inner[0] == [2] and last[1] is before")
     stored = server.api("GET", f"kerneldoctor/incidents/{incident['id']}")
     assert "hunter2" not in json.dumps(stored) + server.log()
 
@@ -130,9 +170,9 @@ def test_gpu_data_is_never_touched(kernel):
 class Array:
     __module__, __cuda_array_interface__ = "cupy", None
     def __reduce__(self): raise SystemExit
-weights = {"layer": Array()}"""
+weights = Array()"""
     reason = reasons(restore(kernel, crash(kernel, setup)))["weights"]
-    assert reason == "It holds data on a GPU, which ended with the kernel."
+    assert reason == "It is data on a GPU, which ended with the kernel."
 
 
 def test_an_interrupt_keeps_the_rest_for_another_try(server, kernel, tmp_path):
@@ -151,3 +191,4 @@ def test_an_interrupt_keeps_the_rest_for_another_try(server, kernel, tmp_path):
     assert rescue_of(server, incident)["state"] == "available"
     assert rescue_of(server, incident)["restored_at"] > incident["time"]
     assert restore(kernel, incident)["restored"][-2:] == ["after", "bad"]
+    kernel.run(GOOD_IS_BACK)

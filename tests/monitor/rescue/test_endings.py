@@ -39,9 +39,10 @@ def test_the_kernel_ends_as_it_would_have_and_its_variables_come_back(
     kernel.run(ANSWER_IS_BACK)
 
 
-def test_heap_corruption_brings_a_warning(kernel):
+@pytest.mark.parametrize("size", [64, 5000], ids=["from-the-cache", "under-the-arenas-lock"])
+def test_a_crash_inside_free_brings_a_warning(kernel, size):
     twice = "c = ctypes.CDLL(None); c.malloc.restype = ctypes.c_void_p\n"
-    twice += "p = ctypes.c_void_p(c.malloc(64)); c.free(p); c.free(p)"
+    twice += f"p = ctypes.c_void_p(c.malloc({size})); c.malloc({size}); c.free(p); c.free(p)"
     incident = crash(kernel, "import ctypes; answer = 42", twice)
     assert "corrupted memory" in restore(kernel, incident)["note"]
     kernel.run(ANSWER_IS_BACK)
@@ -115,25 +116,38 @@ def test_a_restart_imports_what_was_upgraded(kernel, tmp_path):
     kernel.run(f"import sys; sys.path.append({str(tmp_path)!r})\nimport tool")
     (tmp_path / "tool.py").write_text("version = 200")
     answer = restart(kernel)
-    assert answer == {"restored": ["sys", "tool"], "skipped": [], "cells": [], "note": None}
+    assert (answer["restored"], answer["skipped"], answer["note"]) == (["sys", "tool"], [], None)
     assert kernel.run("print(tool.version)").stdout == "200\n"
 
 
-def test_a_kernel_that_cannot_be_copied_is_not_restarted(start_server):
-    server = start_server("--KernelDoctor.rescue_memory_fraction=0.0001")
+def test_a_kernel_whose_variables_cannot_be_saved_is_not_restarted(start_server):
+    server = start_server("--KernelDoctor.rescue_dir=/dev/null")
     kernel = server.kernel()
     kernel.run("answer = 42")
     response = server.request("POST", f"api/kerneldoctor/kernels/{kernel.id}/restart")
-    assert response.status_code == 409 and "a copy may take" in response.json()["message"]
+    assert response.status_code == 409 and "could not be saved" in response.json()["message"]
     kernel.run(ANSWER_IS_BACK)
     assert server.request("POST", "api/kerneldoctor/kernels/nobody/restart").status_code == 404
 
 
-def test_a_copy_that_is_discarded_leaves_a_living_kernel_as_it_was(server, kernel):
-    kernel.run("answer = 42")
+def test_a_living_kernel_says_what_it_would_lose_and_can_stay_as_it_was(server, kernel):
+    kernel.run("import sqlite3; answer = 42; db = sqlite3.connect(':memory:'); links = [db]")
     route = f"kerneldoctor/kernels/{kernel.id}"
-    assert server.api("POST", f"{route}/copy") == {"stuck": False}
+    answer = server.api("POST", f"{route}/copy")
+    assert not answer["stuck"] and [each["name"] for each in answer["lost"]] == ["db", "links[0]"]
     assert "not been restarted" in server.request("POST", f"api/{route}/restore").json()["message"]
     server.api("DELETE", f"{route}/copy")
+    assert "No variables" in server.request("POST", f"api/{route}/restore").json()["message"]
     children = "import psutil; print(psutil.Process().children())"
     wait_for(lambda: kernel.run(f"{ANSWER_IS_BACK}; {children}").stdout == "[]\n")
+
+
+def test_ten_crashes_at_once(server, tmp_path):
+    go, kernels = tmp_path / "go", [server.kernel() for _ in range(10)]
+    for number, kernel in enumerate(kernels):
+        kernel.run(f"import os, time; answer = {number}")
+        kernel.submit(f"while not os.path.exists({str(go)!r}): time.sleep(0.01)\nos.abort()")
+    go.touch()
+    for number, kernel in enumerate(kernels):
+        restore(kernel, server.wait_for_incident(kernel_id=kernel.id))
+        kernel.run(f"assert answer == {number}")

@@ -62,10 +62,10 @@ def counter():
     return up, lambda: count
 up, read = counter(); up()
 names, shell = globals(), get_ipython()"""
-    assert list(reasons(restore(kernel, crash(kernel, setup)))) == ["bad"]
+    assert list(reasons(restore(kernel, crash(kernel, setup)))) == ["bad[1]"]
     kernel.run(
         """\
-assert first is second is holder["list"] and cycle[0] is cycle
+assert first is second is holder["list"] is bad[0] and cycle[0] is cycle
 row[1] = 5
 assert grid[2, 1] == 5 and corner[0, -3] == 5
 up()
@@ -118,10 +118,13 @@ def test_values_are_as_of_the_crash_and_newer_ones_stay(kernel):
     kernel.run("mine = 'new'\nimport ctypes")
     answer = restore(kernel, incident)
     assert (answer["restored"], list(reasons(answer))) == (["ctypes", "step"], ["mine"])
-    assert answer["skipped"][0]["cell"] is None
+    assert (answer["skipped"][0]["cell"], answer["skipped"][0]["held"]) == (None, True)
     assert (
         kernel.run("print(step, mine, get_ipython().execution_count < 4)").stdout == "1 new True\n"
     )
+    answer = restore(kernel, incident, names=["mine"])
+    assert (answer["restored"], answer["restored_count"], answer["count"]) == (["mine"], 3, 3)
+    assert kernel.run("print(mine)").stdout == "old\n"
 
 
 def test_paths_environment_and_mapped_files_that_cells_set_up(kernel, tmp_path):
@@ -149,3 +152,56 @@ def test_numpy_views_still_share_their_array(kernel):
     )
     kernel.run("assert (b[-1], c[-1]) == (89_999, 99_998)")
     kernel.run("assert np.shares_memory(a, b) and np.shares_memory(a, c)")
+
+
+def test_arrays_of_every_kind(kernel):
+    make = """\
+import numpy as np
+def make():
+    days = np.arange(50_000).astype("M8[D]")
+    fixed = np.arange(1e5); fixed.flags.writeable = False
+    mixed = np.array([1, "a", [2]], object)
+    rows = np.zeros(20_000, [("n", "i4"), ("word", "U3")])
+    return [days, days - days[0], days[::3], fixed, np.eye(300).T, mixed, rows, np.float32(2)]"""
+    assert restore(kernel, crash(kernel, f"{make}\narrays = make()"))["skipped"] == []
+    kernel.run(
+        """\
+for back, new in zip(arrays, make()):
+    assert back.dtype == new.dtype and np.array_equal(back, new), new
+import sys
+assert sys.version_info < (3, 8) or not arrays[3].flags.writeable"""
+    )
+
+
+def test_names_that_come_one_by_one_share_what_they_did(server, kernel):
+    setup = """\
+import numpy as np
+class Point: pass
+point, rows = Point(), [[1], [2]]
+index = {"first": rows[0], "padding": list(range(100))}
+grid = np.zeros((500, 500)); line = grid[3]; same = grid"""
+    incident, back = crash(kernel, setup), 0
+    for name in ("index", "line", "point", "rows", "Point", "same"):
+        answer = restore(kernel, incident, names=[name])
+        assert (answer["restored"], answer["skipped"]) == ([name], [])
+        assert answer["restored_count"] == (back := back + 1)
+    rescue = rescue_of(server, incident)
+    assert (rescue["state"], rescue["restored_count"]) == ("available", 6)
+    answer = restore(kernel, incident)
+    assert (sorted(answer["restored"]), answer["skipped"]) == (["ctypes", "grid", "np"], [])
+    assert rescue_of(server, incident)["restored_count"] == answer["count"] == 9
+    kernel.run("assert index['first'] is rows[0] and type(point) is Point and same is grid")
+    kernel.run("line[0] = 7; assert grid[3, 0] == 7")
+
+    kernel.run("rows.clear(); del point")
+    assert restore(kernel, incident)["restored"] == ["point"]
+    kernel.run("assert rows == [] and type(point) is Point")
+    assert len(restore(kernel, incident, all=True)["restored"]) == 9
+    kernel.run("assert rows == [[1], [2]] and index['first'] is rows[0]")
+
+
+def test_a_partial_restore_keeps_nothing_alive(kernel):
+    setup = "class Big: pass\nfirst = [Big(), bytes(2_000_000)]; second = [first] * 300_000"
+    restore(kernel, crash(kernel, setup), names=["first"])
+    kernel.run("import weakref; big = weakref.ref(first[0]); del first")
+    kernel.run("assert big() is None")

@@ -1,49 +1,76 @@
-"""What a copy may hold, and when it has to go."""
+"""What a save may hold, who may read it, and what the fork that writes it may do."""
 
 import fcntl
 import json
-import resource
+import os
 import socket
-import subprocess
-import sys
+import stat
 
-import psutil
 import pytest
 
-from tests.harness import SEGFAULT, wait_for, write_notebook
+from tests.harness import SEGFAULT, wait_for
 from tests.monitor.rescue.helpers import (
     ask_to_restore,
-    copy_of,
     crash,
+    folder_of,
     has_ended,
+    reasons,
     rescue_of,
     restore,
-    why_dropped,
+    saved,
+    waiting_for,
+    writers_of,
 )
-
-MB = 1 << 20
-
-
-def test_none_of_the_users_code_runs_and_nothing_is_written_until_asked(server, kernel, tmp_path):
-    setup = f"""\
-import os, gc
-def note(*_): open({str(tmp_path / "ran")!r}, "w").close()
-class Nosy:
-    __del__ = __sizeof__ = __len__ = __repr__ = note
-    def __reduce__(self): note(); return list, ()
-nosy, secret = Nosy(), "hunter" + "2"
-gc.disable(); cycle = Nosy(); cycle.itself = cycle; del cycle
-os.register_at_fork(before=note, after_in_child=note, after_in_parent=note)"""
-    incident = crash(kernel, setup)
-    kernel.await_next_life(incident)
-    assert incident["rescue"]["state"] == "available" and not (tmp_path / "ran").exists()
-    restore(kernel, incident)
-    assert (tmp_path / "ran").exists() and kernel.run("print(secret[-1])").stdout == "2\n"
-    files = [each for each in server.home.data.rglob("*") if each.is_file()]
-    assert not [each for each in [*files, server.console] if b"hunter2" in each.read_bytes()]
+from tests.trials.helpers import Listener, forbid, listing
 
 
-def test_it_keeps_no_port_lock_or_file_and_is_the_first_to_be_killed(kernel, tmp_path):
+@pytest.mark.parametrize("forbidden", [(), ("landlock",)], ids=["landlock", "seccomp-alone"])
+def test_pickling_can_change_nothing_but_the_save(start_server, home, forbidden):
+    for name in ("data", "mapped"):
+        (home.root / name).write_text("as it was")
+    kernel = start_server(prefix=forbid(*forbidden)).kernel()
+    with Listener(socket.AF_INET, ("127.0.0.1", 0)) as listener:
+        setup = f"""\
+import mmap, os, socket, subprocess
+log = open("data", "a"); mapping = mmap.mmap(os.open("mapped", os.O_RDWR), 0)
+class Meddler:
+    def __reduce__(self):
+        for act in (
+            lambda: open("new", "w"), lambda: open("data", "w"), lambda: os.remove("data"),
+            lambda: os.rename("data", "moved"), lambda: os.mkdir("folder"),
+            lambda: os.chmod("data", 0), lambda: os.truncate("data", 0), lambda: os.utime("data"),
+            lambda: os.write(log.fileno(), b"!"), lambda: os.system("touch new"),
+            lambda: socket.create_connection({listener.address!r}),
+        ):
+            try: act()
+            except OSError: pass
+        return list, ()
+class Scribbler:
+    def __reduce__(self): mapping[0] = 33
+meddler, scribbler = Meddler(), Scribbler()
+os.register_at_fork(after_in_child=lambda: open("hook", "w"))"""
+        kernel.run(setup)
+        before = listing(home.root), os.stat(home.root / "data").st_mode
+        assert "meddler" in restore(kernel, kernel.die(SEGFAULT))["restored"]
+    assert (listing(home.root), os.stat(home.root / "data").st_mode) == before
+    assert {each.read_text() for each in home.root.iterdir()} == {"as it was"}
+    assert listener.connections == 0
+
+
+def test_an_object_may_pickle_through_a_temporary_file(kernel):
+    setup = """\
+import tempfile
+class Model:
+    def __reduce__(self):
+        with tempfile.NamedTemporaryFile("w+") as file:
+            file.write("weights"); file.seek(0)
+            return str, (file.read(),)
+model = Model()"""
+    restore(kernel, crash(kernel, setup))
+    kernel.run("import os; assert model == 'weights' and 'scratch' not in tempfile.gettempdir()")
+
+
+def test_the_restart_does_not_wait_and_the_fork_keeps_no_port_or_lock(server, kernel, tmp_path):
     setup = f"""\
 import fcntl, mmap, socket
 listener = socket.socket(); listener.bind(("127.0.0.1", 0)); listener.listen()
@@ -52,112 +79,84 @@ backing.truncate(4096); mapping = mmap.mmap(backing.fileno(), 0)
 fcntl.flock(plain, fcntl.LOCK_EX); fcntl.flock(backing, fcntl.LOCK_EX)
 print(listener.getsockname()[1])"""
     port = int(kernel.run(setup).stdout)
-    kernel.await_next_life(kernel.die(SEGFAULT))
-    copy = copy_of(kernel)
+    incident = crash(kernel, waiting_for(tmp_path / "gate"))
+    kernel.await_next_life(incident)
     socket.create_server(("127.0.0.1", port)).close()
     for name in ("plain", "backing"):
         with open(tmp_path / name) as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    assert (copy.open_files(), copy.net_connections(), copy.cwd()) == ([], [], "/")
-    assert copy.rlimit(resource.RLIMIT_CORE) == (0, 0)
-    with open(f"/proc/{copy.pid}/oom_score_adj") as score:
-        assert score.read() == "1000\n"
+    writers = writers_of(folder_of(incident))
+    assert kernel.status()["copy"]["pid"] in [each.pid for each in writers]
+    for writer in writers:
+        with open(f"/proc/{writer.pid}/oom_score_adj") as score:
+            assert (score.read(), writer.net_connections()) == ("1000\n", [])
+
+    request = kernel.submit("%restore")
+    kernel.receive(lambda message: "Saving the variables" in message["content"].get("text", ""))
+    assert kernel.status()["copy"]["restoring"]["written"] > 0
+    (tmp_path / "gate").touch()
+    assert "slow" in kernel.collect(request).stdout
+    wait_for(lambda: all(map(has_ended, writers)), "the fork to end")
+
+
+def test_a_save_is_private_and_one_that_others_could_have_written_is_refused(server, kernel):
+    incident = crash(kernel)
+    saved(server, incident)
+    folder = folder_of(incident)
+    assert {stat.S_IMODE(each.stat().st_mode) for each in (folder, folder.parent)} == {0o700}
+    assert {stat.S_IMODE(each.stat().st_mode) for each in folder.glob("[!s]*")} == {0o600}
+    assert (folder.parent / "CACHEDIR.TAG").read_text().startswith("Signature: 8a477f597d28d1727")
+    for path in (folder, folder / "index", folder / "values"):
+        mode = path.stat().st_mode
+        path.chmod(mode | 0o020)
+        assert "Someone else" in ask_to_restore(kernel, incident).json()["message"]
+        path.chmod(mode)
+    if os.geteuid() == 0:
+        os.chown(folder / "values", 65534, -1)
+        assert "Someone else" in ask_to_restore(kernel, incident).json()["message"]
+        os.chown(folder / "values", 0, -1)
+    assert "answer" in restore(kernel, incident)["restored"]
 
 
 @pytest.mark.parametrize(
-    ("way", "words"),
-    [
-        ("discard", "on request"),
-        ("shut down", "shut down"),
-        ("kill", "from outside"),
-        ("crash again", "a later one"),
-    ],
+    ("change", "words"), [({"python": "3.2"}, "saved by Python 3.2"), ({"format": 2}, "newer")]
 )
-def test_it_goes_and_the_incident_says_why(server, kernel, way, words):
+def test_a_save_that_this_kernel_cannot_read_is_refused_and_kept(server, kernel, change, words):
     incident = crash(kernel)
-    kernel.await_next_life(incident)
-    copy = copy_of(kernel)
-    {
-        "discard": lambda: server.api("DELETE", f"kerneldoctor/incidents/{incident['id']}/restore"),
-        "shut down": kernel.shut_down,
-        "kill": copy.kill,
-        "crash again": lambda: crash(kernel),
-    }[way]()
-    reason = why_dropped(server, incident, copy)
-    response = ask_to_restore(kernel, incident)
-    assert words in reason and (response.status_code, response.json()["message"]) == (409, reason)
+    saved(server, incident)
+    about = folder_of(incident) / "about.json"
+    original = json.loads(about.read_text())
+    about.write_text(json.dumps(original | change))
+    assert words in ask_to_restore(kernel, incident).json()["message"]
+    about.write_text(json.dumps(original))
+    assert "answer" in restore(kernel, incident)["restored"]
 
 
-def test_running_the_fatal_cell_again_does_not_cost_the_copy(server, kernel):
-    first = crash(kernel, "work = bytes(range(256)) * 100_000")
-    kernel.await_next_life(first)
-    second = crash(kernel, "little = 1")
-    assert "earlier crash" in second["rescue"]["reason"]
-    assert server.home.cli("restore").stdout.startswith("Restored ctypes, work\nThe values are as")
-    again = server.home.cli("restore", first["id"])
-    assert (again.returncode, "restored already" in again.stderr) == (1, True)
+def test_what_was_typed_at_getpass_never_reaches_the_disk(server, kernel):
+    request = kernel.submit("from getpass import getpass\nword = getpass()")
+    kernel.receive(lambda message: message["header"]["msg_type"] == "input_request")
+    kernel.send("input_reply", {"value": "open sesame"}, channel="stdin")
+    kernel.collect(request)
+    setup = """\
+import numpy, os, urllib.parse
+os.environ["SESAME"] = word
+url = "db://me:" + urllib.parse.quote(word) + "@host"
+settings, raw = {"deep": [f"Bearer {word}"]}, word.encode() * 9000
+texts, answer = numpy.array([word] * 9000), 42"""
+    incident = crash(kernel, setup)
+    answer = restore(kernel, incident)
+    assert sorted(reasons(answer)) == ["raw", "settings", "texts", "url", "word"]
+    assert "getpass" in reasons(answer)["url"] and "SESAME" in answer["reset"][0]
+    stored = b"".join(each.read_bytes() for each in server.home.data.rglob("*") if each.is_file())
+    assert b"sesame" not in stored.replace(b"\0", b"")
+    kernel.run("assert answer == 42 and 'SESAME' not in os.environ and getpass")
 
 
-@pytest.mark.parametrize("ending", ["terminate", "kill"])
-def test_it_goes_when_the_server_ends_in_any_way(start_server, home, ending):
-    server = start_server()
-    kernel = server.kernel()
-    kernel.await_next_life(crash(kernel))
-    copy, orphan = copy_of(kernel), psutil.Process(kernel.status()["pid"])
-    assert "Kept: 2 variables" in home.cli("status").stdout
-    assert "Kept: 2 variables" in home.cli("show").stdout
-    copy.suspend()  # It need not be able to notice.
-    getattr(server.process, ending)()
-    server.process.wait()
-    wait_for(lambda: has_ended(copy) and has_ended(orphan))
-    rescue = json.loads(home.cli("show", "--json").stdout)["rescue"]
-    assert rescue["state"] == "dropped" and "server ended" in rescue["reason"]
-    assert "server ended" in home.cli("restore").stderr
-
-
-@pytest.mark.heavy
-def test_it_goes_some_time_after_new_work_and_in_the_end_anyway(start_server):
-    server = start_server("--KernelDoctor.rescue_minutes=0", "--KernelDoctor.rescue_hours=0.004")
-    used, left = server.kernel(), server.kernel()
-    incidents = [crash(used), crash(left)]
-    copies = [copy_of(used), copy_of(left)]
-    used.await_next_life(incidents[0])
-    used.run("new_work = 1")
-    assert "after new work" in why_dropped(server, incidents[0], copies[0])
-    assert "after 14 s" in why_dropped(server, incidents[1], copies[1])
-
-
-def test_it_is_kept_only_if_it_fits_counts_in_the_sums_and_yields_to_pressure(start_server):
-    server = start_server(env={"MEM_LIMIT": "1G"})
-    kernel = server.kernel()
-    incident = crash(kernel, f"data = b'x' * {500 * MB}")
-    assert "40% of the 1 GB limit" in incident["rescue"]["reason"]
-    kernel.await_next_life(incident)
-    incident = crash(kernel, f"data = b'x' * {300 * MB}")
-    kernel.await_next_life(incident)
-    copy = copy_of(kernel)
-    assert kernel.status()["copy"]["memory"] > 300 * MB
-    wait_for(lambda: (kernel.status()["memory"]["limit_used"] or 0) > 400 * MB)
-    assert rescue_of(server, incident)["state"] == "available"
-    kernel.run(f"more = b'x' * {450 * MB}")
-    assert "running short" in why_dropped(server, incident, copy)
-
-
-def test_an_operator_can_turn_it_off(start_server):
-    kernel = start_server("--KernelDoctor.rescue=False").kernel()
-    rescue = crash(kernel)["rescue"]
-    assert rescue["state"] == "none" and "turned off" in rescue["reason"]
-    assert kernel.status()["copy"] is None
-
-
-def test_a_batch_run_keeps_none(server, home):
-    notebook = server.home.root / write_notebook(server, ["answer = 42", SEGFAULT])
-    env = home.env(JUPYTER_DEFAULT_PROVISIONER_NAME="kerneldoctor")
-    subprocess.run(
-        [sys.executable, "-m", "jupyter", "execute", notebook], env=env, capture_output=True
-    )
-    rescue = json.loads(home.cli("show", "--json").stdout)["rescue"]
-    assert rescue["state"] == "none" and "only by a Jupyter server" in rescue["reason"]
+def test_an_operator_can_turn_it_off(start_server, home):
+    server = start_server("--KernelDoctor.rescue=False")
+    incident = crash(server.kernel())
+    assert rescue_of(server, incident)["state"] == "none"
+    assert "turned off" in incident["rescue"]["reason"] and not list(home.data.rglob("saves"))
 
 
 def test_the_memory_guard_is_turned_on_for_good(start_server, home):

@@ -13,15 +13,12 @@ from typing import Any, Callable
 import _kerneldoctor_cloudpickle as cloudpickle
 
 from . import rebuilding
+from .errors import Unsavable
 
 _CELL = type(rebuilding.empty_cell())
 _CACHED_FUNCTION = type(functools.lru_cache()(len))
 _CACHED_PROPERTY = getattr(functools, "cached_property", None)
 _OF_A_FUNCTION = ("qualname", "module", "doc", "defaults", "kwdefaults", "dict", "type_params")
-
-
-class Uncopyable(Exception):
-    """An object cannot be copied. The argument is the kind of reason."""
 
 
 class NotebookPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -71,7 +68,11 @@ class NotebookPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return rebuilding.mapped_array, (file, end, *layout)
         is_shared = base is not array and (is_mapped or id(base) in self._shared_owners)
         if not (is_shared and base.flags.forc and array.size) or base.dtype.hasobject:
-            return NotImplemented
+            # numpy would copy times twice, where it passes on the memory of numbers.
+            is_times = array.dtype.kind in "mM" and array.flags.forc
+            return (
+                (type(array).view, (array.view("i8"), array.dtype)) if is_times else NotImplemented
+            )
         offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
         view = (array.shape, array.dtype, offset, array.strides, array.flags.writeable)
         return rebuilding.array_view, (base, type(array), *view)
@@ -98,10 +99,12 @@ def _refuse_if_bound_to_process(value: Any) -> None:
     kind = type(value)
     # cloudpickle would turn a file into a StringIO.
     if kind.__module__ == "_io" and kind not in (io.BytesIO, io.StringIO):
-        raise Uncopyable("closed-file" if getattr(value, "closed", False) else "file")
+        raise Unsavable("closed-file" if getattr(value, "closed", False) else "file")
+    if kind.__name__ == "NotRestored" and kind.__module__.startswith("_kerneldoctor"):
+        raise Unsavable("gap")
     tensor = getattr(sys.modules.get("torch"), "Tensor", None)
     if tensor and issubclass(kind, tensor):
         if value.device.type not in ("cpu", "meta"):
-            raise Uncopyable("gpu")
+            raise Unsavable("gpu")
     elif hasattr(kind, "__cuda_array_interface__") and kind.__module__.startswith("cu"):
-        raise Uncopyable("gpu")
+        raise Unsavable("gpu")

@@ -1,5 +1,6 @@
-"""This module loads the code that moves variables, only when it is needed, and under names of our
-own: the kernel may have no cloudpickle, or one that its libraries depend on."""
+"""This module loads the code that saves and restores variables, only when it is needed, and under
+names of our own: the kernel may have no cloudpickle, or one that its libraries depend on. Saves
+refer to both packages by these names."""
 
 from __future__ import annotations
 
@@ -7,31 +8,31 @@ import contextlib
 import importlib.util
 import os
 import sys
-import types
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 _PREFIX = "_kerneldoctor_"
-_TRANSFER = os.path.join(os.path.dirname(__file__), "transfer")
+_SAVES = os.path.join(os.path.dirname(__file__), "saves")
 
 
 @contextlib.contextmanager
-def transfer_module(name: str, cloudpickle_folder: str, to_send: bool = False) -> Iterator[Any]:
+def saves_modules(cloudpickle_folder: str, to_save: bool = False) -> Iterator[Callable[[str], Any]]:
+    """Yield a function that imports a module of `saves` by its name."""
     try:
-        _load_package("transfer", _TRANSFER)
+        _load_package("saves", _SAVES)
         with contextlib.ExitStack() as needs:
             if sys.version_info < (3, 8):
-                needs.enter_context(_transfer("python37").as_python_38(to_send))
+                needs.enter_context(_import("python37").as_python_38(to_save))
             _load_package("cloudpickle", cloudpickle_folder)
-        yield _transfer(name)
+        yield _import
     finally:
         for loaded in [each for each in list(sys.modules) if each.startswith(_PREFIX)]:
             del sys.modules[loaded]
-        for folder in (_TRANSFER, cloudpickle_folder):
+        for folder in (_SAVES, cloudpickle_folder):
             sys.path_importer_cache.pop(folder, None)
 
 
-def _transfer(name: str) -> types.ModuleType:
-    return importlib.import_module(f"{_PREFIX}transfer.{name}")
+def _import(name: str) -> Any:
+    return importlib.import_module(f"{_PREFIX}saves.{name}")
 
 
 def _load_package(name: str, folder: str) -> None:

@@ -19,11 +19,14 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         self.dispatch = _PythonPickler.dispatch  # cloudpickle's class uses the name otherwise.
 
     def save(self, value: object, save_persistent_id: bool = True) -> None:
+        reference = self.persistent_id(value) if save_persistent_id else None
+        if reference is not None:
+            return self.save_pers(reference)  # type: ignore[no-any-return]
         is_plain = value is None or type(value) in (str, int, float, bool, bytes, tuple, list, dict)
         is_new = not is_plain and id(value) not in self.memo
         reduced = self.reducer_override(value) if is_new else NotImplemented
         if reduced is NotImplemented:
-            return _PythonPickler.save(self, value)  # type: ignore[no-any-return]
+            return _PythonPickler.save(self, value, False)  # type: ignore[no-any-return]
         if len(reduced) < 6:
             return self.save_reduce(*reduced, obj=value)  # type: ignore[no-any-return]
         build, arguments, state, _, _, set_state = reduced

@@ -1,4 +1,5 @@
-"""The pickles call these functions in the new kernel, for objects that we reduce ourselves."""
+"""The pickles call these functions in the new kernel, for objects that we reduce ourselves.
+Stored saves name them, so each must keep its name and its arguments."""
 
 from __future__ import annotations
 

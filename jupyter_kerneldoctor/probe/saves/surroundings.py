@@ -11,27 +11,33 @@ import re
 import sys
 from typing import Any
 
+from .passwords import Passwords
+
 _DOTTED_IMPORT = re.compile(r"(?:\bimport|,)[ \t]+(\w+(?:\.\w+)+)")
 
 
-def describe(shell: Any, at_start: dict[str, Any]) -> dict[str, Any]:
+def describe(
+    shell: Any, at_start: dict[str, Any], passwords: Passwords, with_source: bool
+) -> dict[str, Any]:
     cells = "\n".join(shell.history_manager.input_hist_parsed)
     imports = dict.fromkeys([*at_start["imports"], *_DOTTED_IMPORT.findall(cells)])
     before = at_start["environment"]
+    changed = {name: text for name, text in os.environ.items() if before.get(name) != text}
+    withheld = [name for name in changed if passwords.are_in(changed[name])]
     return {
         "path": [
             (position, entry)
             for position, entry in enumerate(sys.path)
             if type(entry) is str and entry not in at_start["path"]
         ],
-        "environment": {
-            name: text for name, text in os.environ.items() if before.get(name) != text
-        },
+        "environment": {name: changed[name] for name in changed if name not in withheld},
+        "withheld_environment": withheld,
         "imports": [name for name in imports if name in sys.modules],
         "sources": {
             file: entry[2]
             for file, entry in list(linecache.cache.items())
-            if len(entry) == 4 and _is_cell(file, modified=entry[1])
+            if with_source and len(entry) == 4 and _is_cell(file, modified=entry[1])
+            if not passwords.are_in("".join(entry[2]))
         },
     }
 

@@ -1,0 +1,167 @@
+"""Finds, places and deletes saves, and keeps their incidents in step. All of it uses the disk."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..config import KernelDoctor
+from ..model import Rescue
+from ..serial import Json, to_json
+from . import rescue_reasons as reasons
+from .manager import IncidentManager
+from .store.save_folders import Room, is_in_memory, is_ours, prepare, room_in, save_folders
+from .store.saves import About, RescueError, Save, without_save
+
+_OWN_FILES_BYTES = 64 << 10
+
+
+class SaveManager:
+    def __init__(self, settings: KernelDoctor, incidents: IncidentManager) -> None:
+        self._settings, self.incidents = settings, incidents
+        self._placing, self._noting = threading.Lock(), threading.Lock()
+        self.on_deleted: Callable[[Save], None] = lambda save: None
+
+    def all(self) -> list[Save]:
+        """Return the saves, newest first. An incident can name one in another process's folder."""
+        roots = {*save_folders(self._settings.rescue_dir), *save_folders("")}
+        rescues = (each.get("rescue") or {} for each in self.incidents.store.list(kind="death"))
+        roots.update(Path(each["save"]).parent for each in rescues if each.get("save"))
+        found = [save for root in filter(is_ours, roots) for save in _saves_in(root)]
+        return sorted(found, key=lambda save: -save.about.time)
+
+    def of_incident(self, incident: Json) -> Save:
+        rescue = incident.get("rescue") or {}
+        if incident["kind"] != "death":
+            raise RescueError(reasons.NOT_A_DEATH)
+        if not rescue.get("save"):
+            was_restored = rescue.get("state") == "restored"
+            raise RescueError(
+                reasons.GONE if was_restored else rescue.get("reason") or reasons.GONE
+            )
+        return Save.at(Path(rescue["save"]))
+
+    def find(self, wanted: str) -> Save:
+        """`wanted` is the id of a save or of its incident, or the start or the end of that."""
+
+        def fits(name: str | None) -> bool:
+            return bool(name and (name.startswith(wanted) or name.endswith(wanted)))
+
+        saves = [each for each in self.all() if fits(each.about.id) or fits(each.about.incident)]
+        if len(saves) == 1:
+            return saves[0]
+        deaths = [each for each in self.incidents.store.list(kind="death") if fits(each["id"])]
+        if len(deaths) == 1 and not saves:
+            return self.of_incident(deaths[0])
+        raise RescueError(choice(reasons.no_such_save(wanted, len(saves)), saves or self.all()))
+
+    def place(self, about: About, memory: int, spare_memory: int) -> tuple[Save, Room]:
+        """Choose the folder for a save that needs between `about.size` and `memory` bytes."""
+        with self._placing:
+            self.delete_expired()
+            older, problems = self.all(), []
+            untried = save_folders(self._settings.rescue_dir)
+            while untried:
+                root, victims = _best(untried, older, about.size, memory, spare_memory)
+                for victim in victims:
+                    self.delete(victim, reasons.PUSHED_OUT)
+                older = [each for each in older if each not in victims]
+                about = replace(about, pushed_out=about.pushed_out + len(victims))
+                try:
+                    prepare(root)
+                    room = room_in(root, _taken(root, older), spare_memory)
+                    if room.size > _OWN_FILES_BYTES:
+                        return Save(root / about.id, about), room
+                    problems.append(f"{root} has no room")
+                except OSError as error:
+                    problems.append(f"{root}: {error.strerror}")
+                untried.remove(root)
+            raise RescueError(reasons.nowhere(problems))
+
+    def delete(self, save: Save, reason: str) -> None:
+        incident = save.about.incident and self.incidents.store.get(save.about.incident)
+        save.delete()
+        self.on_deleted(save)
+        if incident and (rescue := incident.get("rescue")):
+            with self._noting:
+                self.incidents.update(incident["id"], {"rescue": without_save(rescue, reason)})
+
+    def discard_with(self, incident: Json) -> None:
+        """Delete an incident's save, if it has one, even before the incident says so."""
+        for save in self.all():
+            if incident["id"].endswith(f"-{save.about.id}"):
+                self.delete(save, reasons.DISCARDED)
+
+    def delete_expired(self) -> None:
+        for save in self.all():
+            if time.time() > save.about.expires:
+                with contextlib.suppress(RescueError):
+                    self.delete(save, reasons.EXPIRED)
+
+    def note(self, incident_id: str, rescue: Rescue, is_restore: bool = False) -> None:
+        """Store what has become of a death's variables. The end of the saving is old news once they
+        have been restored or deleted."""
+        with self._noting:
+            stored = (self.incidents.store.get(incident_id) or {}).get("rescue") or {}
+            if is_restore or not (stored.get("restored_at") or stored.get("state") == "dropped"):
+                self.incidents.update(incident_id, {"rescue": to_json(rescue)})
+
+    def follow_change(self, old: str, new: str | None) -> None:
+        """Follow the rename of a file or a folder, or its deletion if `new` is None."""
+        for save in self.all():
+            notebook = Path(save.about.notebook or os.curdir)
+            if notebook.is_relative_to(old) and not save.about.notebook_deleted:
+                moved = new and str(new / notebook.relative_to(old))
+                save.change(**({"notebook": moved} if moved else {"notebook_deleted": True}))
+
+
+def choice(problem: str, saves: Sequence[Save]) -> str:
+    """Word a problem, with the saves that the user can choose from."""
+    lines = [reasons.save_line(to_json(each.about)) for each in saves[:10]]
+    return "\n".join([problem, "These saves are here:", *lines]) if lines else problem
+
+
+def _saves_in(root: Path) -> Iterator[Save]:
+    with contextlib.suppress(OSError):
+        for folder in filter(is_ours, filter(Path.is_dir, root.iterdir())):
+            with contextlib.suppress(RescueError):
+                yield Save.at(folder)
+
+
+def _taken(root: Path, saves: Sequence[Save]) -> int:
+    return sum(each.bytes_written() for each in saves if each.folder.parent == root)
+
+
+def _best(
+    roots: list[Path], older: list[Save], least: int, most: int, spare_memory: int
+) -> tuple[Path, list[Save]]:
+    """Return a folder, and the older saves that must make way there."""
+    rooms = {root: room_in(root, _taken(root, older), spare_memory).size for root in roots}
+    least += _OWN_FILES_BYTES
+    on_disk = [root for root in roots if not is_in_memory(root)]
+    for candidates, needed in ((on_disk, max(most, least)), (roots, least)):
+        if fitting := [root for root in candidates if rooms[root] >= needed]:
+            return fitting[0], []
+    for root in roots:
+        # One that has been restored goes first, and then the oldest.
+        here = [each for each in older if each.folder.parent == root]
+        here.sort(key=lambda each: (not each.about.was_restored, each.about.time))
+        victims, room = [], rooms[root]
+        for save in here:
+            victims.append(save)
+            if (room := room + save.bytes_written()) >= least:
+                return root, _only_those_needed(victims, room - least)
+    return max(roots, key=lambda root: rooms[root]), []
+
+
+def _only_those_needed(victims: list[Save], surplus: int) -> list[Save]:
+    needed = []
+    for save in reversed(victims):
+        if save.bytes_written() <= surplus:
+            surplus -= save.bytes_written()
+        else:
+            needed.append(save)
+    return needed

@@ -1,0 +1,75 @@
+"""This module finds the folders that saves may go to, and how much each may take."""
+
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from .files import data_folder
+from .saves import is_private
+
+_TAG = """\
+Signature: 8a477f597d28d172789f06886806bc55
+# Kernel Doctor keeps the variables of crashed kernels here for a few days. Backups can skip them.
+"""
+
+
+@dataclass(frozen=True)
+class Room:
+    least_free: int  # A save stops before the disk has less than this.
+    size: int
+
+
+def save_folders(chosen: str) -> list[Path]:
+    """Return the folders in the order of preference. `chosen` is the setting `rescue_dir`."""
+    if sys.platform != "linux":
+        return []
+    own = f"kerneldoctor-saves-{os.geteuid()}"  # Other users may have theirs beside it.
+    if chosen:
+        return [Path(os.path.expandvars(chosen), own).expanduser().absolute()]
+    try:
+        temporary = tempfile.gettempdir()
+    except OSError:  # Python found none in which it could write.
+        temporary = "/tmp"
+    folders = (data_folder().absolute() / "saves", Path(temporary, own), Path("/dev/shm", own))
+    return list(dict.fromkeys(folders))
+
+
+def prepare(folder: Path) -> None:
+    """Make the folder, or raise OSError if it cannot be made private."""
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(0o700, exist_ok=True)
+    if is_ours(folder):
+        folder.chmod(0o700)
+    if not is_private(folder.lstat()):
+        raise PermissionError(0, "Others could write there")
+    if not (tag := folder / "CACHEDIR.TAG").exists():
+        tag.touch(0o600)
+        tag.write_text(_TAG)
+
+
+def is_ours(folder: Path) -> bool:
+    assert sys.platform != "win32"
+    try:
+        return folder.lstat().st_uid == os.geteuid() and not folder.is_symlink()
+    except OSError:
+        return False
+
+
+def room_in(folder: Path, taken: int, spare_memory: int) -> Room:
+    """All saves together, which now have `taken` bytes, get half of what is free without them."""
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    free = psutil.disk_usage(str(nearest)).free
+    half = (free + taken) // 2
+    size = max(free - half, 0)
+    return Room(half, min(size, spare_memory // 2) if is_in_memory(nearest) else size)
+
+
+def is_in_memory(folder: Path) -> bool:
+    path, mounts = folder.resolve(), psutil.disk_partitions(all=True)
+    above = [each for each in mounts if path.is_relative_to(each.mountpoint)]
+    nearest = max(reversed(above), key=lambda each: len(each.mountpoint), default=None)
+    return nearest is not None and nearest.fstype in ("tmpfs", "ramfs")

@@ -1,0 +1,235 @@
+"""A save is a private folder with one kernel's variables. Any process of its user may read it.
+
+We write `about.json` and `cells.json`. The kernel's fork writes `index` and `values`, and holds a
+lock on `index` for as long as it does.
+"""
+
+import contextlib
+import os
+import shutil
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...model import SCHEMA, Rescue, Skipped, Variable
+from ...probe.saves.index import Index, read_index
+from ...serial import Json, from_json, to_json
+from .. import rescue_reasons as reasons
+from .files import read_json, write_json
+
+FORMAT = 1
+MOST_LISTED = 1000
+_FILES = ("index", "values")
+_QUIET_SECONDS = 30
+
+
+class RescueError(Exception):
+    """Variables cannot be saved or restored. The argument is the reason, in words for the user."""
+
+
+@dataclass(frozen=True)
+class About:
+    id: str
+    time: float
+    expires: float
+    kernel_id: str
+    life_id: str
+    python: str  # its first two numbers
+    interpreter: str | None
+    cwd: str | None  # at the launch
+    notebook: str | None  # its real path, which follows a rename
+    count: int
+    size: int
+    notebook_deleted: bool = False
+    incident: str | None = None  # None for a restart
+    pushed_out: int = 0  # this many older saves
+    was_restored: bool = False
+    fatal: tuple[str, ...] = ()  # Rebuilding these has killed a kernel.
+    format: int = FORMAT
+    schema: int = SCHEMA
+
+
+@dataclass
+class Save:
+    folder: Path
+    about: About
+
+    @classmethod
+    def at(cls, folder: Path) -> "Save":
+        try:
+            return cls(folder, from_json(About, read_json(folder / "about.json")))
+        except FileNotFoundError:
+            raise RescueError(reasons.GONE) from None
+        except (OSError, ValueError) as error:
+            raise RescueError(reasons.unreadable(folder, error)) from None
+
+    def create(self, cells: list[Json], closing: contextlib.ExitStack) -> list[int]:
+        """Make the files, and return the descriptors for the fork."""
+        assert sys.platform == "linux"
+        import fcntl
+
+        self.folder.mkdir(0o700)
+        (self.folder / "scratch").mkdir(0o700)
+        descriptors = []
+        for name in _FILES:
+            descriptors.append(os.open(self.folder / name, os.O_RDWR | os.O_CREAT, 0o600))
+            closing.callback(os.close, descriptors[-1])
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptors[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        write_json(self.folder / "about.json", to_json(self.about))
+        with contextlib.suppress(OSError):  # The values matter more.
+            write_json(self.folder / "cells.json", {"schema": SCHEMA, "cells": cells})
+        return descriptors
+
+    def change(self, **changes: object) -> None:
+        """A full disk loses the change, and never the save."""
+        with contextlib.suppress(OSError, RescueError):
+            self.about = replace(Save.at(self.folder).about, **changes)  # type: ignore[arg-type]
+            write_json(self.folder / "about.json", to_json(self.about))
+
+    def delete(self) -> None:
+        """A fork that is still writing stops when it finds its index gone."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if (self.folder / "values").exists():
+            raise RescueError(reasons.undeletable(self.folder))
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[list[int]]:
+        """Yield the index and the values. Reading them runs code, so they must be the user's."""
+        if self.about.format != FORMAT:
+            raise RescueError(reasons.NEWER_FORMAT)
+        with contextlib.ExitStack() as closing:
+            try:
+                folder = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                closing.callback(os.close, folder)
+                files = []
+                for name in _FILES:
+                    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                    files.append(os.open(name, flags, dir_fd=folder))
+                    closing.callback(os.close, files[-1])
+            except FileNotFoundError:
+                raise RescueError(reasons.GONE) from None
+            except OSError as error:
+                raise RescueError(reasons.unreadable(self.folder, error)) from None
+            if not all(is_private(os.fstat(each)) for each in (folder, *files)):
+                raise RescueError(reasons.not_private(self.folder))
+            yield files
+
+    def is_being_written(self) -> bool:
+        assert sys.platform == "linux"
+        import fcntl
+
+        with self.opened() as files:
+            try:
+                fcntl.flock(files[0], fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            except OSError:  # The file system has no locks.
+                quiet = time.time() - max(os.fstat(each).st_mtime for each in files)
+                return quiet < _QUIET_SECONDS and not self.index().is_finished
+        return False
+
+    def index(self) -> Index:
+        with self.opened() as files:
+            try:
+                return read_index(files[0])
+            except (OSError, ValueError) as error:
+                raise RescueError(reasons.unreadable(self.folder, error)) from None
+
+    def cells(self) -> list[Json]:
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            return list(read_json(self.folder / "cells.json")["cells"])
+        return []
+
+    def bytes_written(self) -> int:
+        with contextlib.suppress(OSError):
+            return sum((self.folder / name).stat().st_size for name in _FILES)
+        return 0
+
+    def rescue_while_saving(self, variables: list[Json]) -> Rescue:
+        about, largest = self.about, sorted(variables, key=lambda each: -each["size"])
+        return Rescue(
+            "available",
+            reasons.pushed_out_others(about.pushed_out),
+            tuple(Variable(v["name"][:200], v["type"], v["size"]) for v in largest[:MOST_LISTED]),
+            about.count,
+            about.size,
+            save=str(self.folder),
+            saving=True,
+            saved_count=about.count,
+            saved_size=about.size,
+            expires=about.expires,
+        )
+
+    def losses(self) -> list[Skipped]:
+        """Return the variables, and the parts of variables, that are not in a finished save."""
+        index = self.index()
+        parts = [
+            Skipped(name + gap["path"], reasons.for_gap(name, gap), part_of=name)
+            for name, record in index.records.items()
+            for gap in record["gaps"]
+        ]
+        whys = _why_missing(index)
+        names = (name for name in whys if whys[name]["why"] not in reasons.NEEDS_NO_RERUN)
+        return [*(Skipped(name, reasons.for_skip(whys[name])) for name in names), *parts]
+
+    def rescue(self) -> Rescue:
+        """Say what the save holds, once nothing more is being written."""
+        try:
+            index = self.index()
+        except RescueError as reason:
+            return Rescue("dropped", str(reason))
+        variables: list[Json] = index.header["variables"]
+        whys, whole = _why_missing(index), self.rescue_while_saving(variables)
+        cut = reasons.cut_short(len(index.records), whole.count, whys.values())
+        if not index.records:
+            return Rescue("none", cut or reasons.NOTHING_SAVABLE)
+        skipped = (Skipped(name[:200], reasons.for_skip(whys[name])) for name in whys)
+        kept_size = sum(each["size"] for each in variables if each["name"] in index.records)
+        return replace(
+            whole,
+            reason=" ".join(filter(None, (cut, whole.reason))) or None,
+            skipped=tuple(skipped)[:MOST_LISTED],
+            saving=False,
+            saved_count=len(index.records),
+            saved_size=min(kept_size, whole.size),
+        )
+
+
+def _why_missing(index: Index) -> dict[str, Json]:
+    names = (each["name"] for each in index.header["variables"])
+    return {n: index.failures.get(n, {"why": "unsaved"}) for n in names if n not in index.records}
+
+
+def is_private(status: os.stat_result) -> bool:
+    assert sys.platform != "win32"
+    is_plain = stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)
+    return is_plain and status.st_uid == os.geteuid() and not status.st_mode & 0o022
+
+
+def as_it_stands(incident: Json) -> Json:
+    """Bring an incident's `rescue` up to date, since its save can change with nobody to say so."""
+    rescue = incident.get("rescue")
+    if not (rescue and (rescue.get("save") or rescue.get("state") == "available")):
+        return incident
+    try:
+        if not (rescue.get("save") and sys.platform == "linux"):  # It was only ever in memory.
+            raise RescueError(reasons.GONE)
+        if time.time() > rescue["expires"]:
+            raise RescueError(reasons.EXPIRED)
+        if not os.path.exists(os.path.join(rescue["save"], "index")):
+            raise RescueError(reasons.GONE)
+        if rescue["saving"] and not (save := Save.at(Path(rescue["save"]))).is_being_written():
+            return {**incident, "rescue": to_json(save.rescue())}
+    except RescueError as reason:
+        return {**incident, "rescue": without_save(rescue, str(reason))}
+    return incident
+
+
+def without_save(rescue: Json, reason: str) -> Json:
+    """A restore stays on record after its save has gone."""
+    dropped = {} if rescue["state"] == "restored" else {"state": "dropped", "reason": reason}
+    return {**rescue, **dropped, "save": None, "saving": False}

@@ -1,0 +1,65 @@
+"""This module saves a dying kernel's variables, and says so in its incident."""
+
+from concurrent.futures import Future
+
+from ...containment import start_thread
+from ...incidents.manager import IncidentHandle
+from ...incidents.saves import SaveManager
+from ...incidents.store.incidents import id_suffix
+from ...incidents.store.saves import RescueError
+from ...model import Rescue
+from .fork import Fork
+from .saver import SavedKernel, Saver, Saving
+
+_SMALL_SAVE_SECONDS = 0.25  # Most have ended by then, and the first offer has their true count.
+
+
+class CrashRescue:
+    """The save does not wait for the diagnosis. The two meet once the incident has been filed."""
+
+    def __init__(self, saver: Saver, saves: SaveManager) -> None:
+        self._saver, self._saves = saver, saves
+        self._incident: Future[IncidentHandle | None] = Future()
+        self.stored: Future[None] = Future()  # The incident says what was saved.
+
+    def attach_to(self, incident: IncidentHandle | None, is_death: bool = True) -> None:
+        """Only the monitor's loop may call this."""
+        if not self._incident.done():
+            self._is_death = is_death
+            self._incident.set_result(incident)
+
+    def save(self, fork: Fork, kernel: SavedKernel) -> None:
+        start_thread("saving variables", lambda: self._save(fork, kernel))
+
+    def refuse(self, reason: str) -> None:
+        start_thread("saving variables", lambda: self._refuse(reason))
+
+    def _save(self, fork: Fork, kernel: SavedKernel) -> None:
+        try:
+            saving = self._saver.begin(fork, kernel, id_suffix(kernel.life_id)[1:], needs_data=True)
+        except RescueError as reason:
+            return self._refuse(str(reason))
+        start_thread("following a save", lambda: self._saver.follow(saving))
+        if incident := self._incident.result():
+            self._follow(saving, incident)
+        elif not self._is_death:  # It crashed as the user was shutting it down.
+            self._saves.delete(saving.save, "")
+
+    def _refuse(self, reason: str) -> None:
+        if incident := self._incident.result():
+            self._store(incident, Rescue("none", reason))
+
+    def _follow(self, saving: Saving, incident: IncidentHandle) -> None:
+        notebook = self._saver.real_path(incident.incident.notebook)
+        saving.save.change(incident=incident.id, notebook=notebook)
+        has_ended = saving.has_ended.wait(_SMALL_SAVE_SECONDS)
+        self._store(incident, saving.rescue)
+        if not has_ended:
+            saving.has_ended.wait()
+            self._saves.note(incident.id, saving.rescue)
+
+    def _store(self, incident: IncidentHandle, rescue: Rescue) -> None:
+        if not self.stored.done():
+            incident.remember(rescue)
+            self._saves.note(incident.id, rescue)
+            self.stored.set_result(None)

@@ -1,0 +1,126 @@
+"""This module has a kernel fork, whether it is dying, stuck or well. Its calls block."""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import psutil
+
+from ...incidents import rescue_reasons
+from ...incidents.store.saves import RescueError
+from ...probe import protocol
+from ...system.linux import gil
+from ...system.linux.hold import Freeze
+from ...system.linux.threads import id_outside, status_of, thread_ids
+from ...system.memory.usage import measure_alone
+from ..state.kernel_state import KernelState
+from .fork import AskProbe, Fork
+from .saver import SavedKernel
+
+_ATTEMPTS = 3
+_READY_SECONDS = 0.25
+_POLITE_SECONDS = 1
+_LIVING_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Forker:
+    pid: int
+    ask: AskProbe
+    kernel: SavedKernel
+    is_wanted: bool
+
+    def of_crashed(self, freeze: Freeze) -> Fork:
+        """Fork a crashed kernel, in which only the probe's thread is running."""
+        try:
+            return self._attempt(protocol.ASK_FOR_LAST_FORK, freeze.wait_for_probe)
+        except RescueError:
+            if freeze.has_ended or (self.is_wanted and not status_of(self.pid, self.pid).is_alive):
+                raise RescueError(rescue_reasons.TOO_SLOW) from None
+            raise
+
+    def of_exiting(self, freeze: Freeze) -> Fork:
+        if self.is_wanted and not freeze.park_exiting_thread():
+            raise RescueError(rescue_reasons.NOT_PAUSED)
+        try:
+            return self.of_crashed(freeze)
+        finally:
+            self.ask(protocol.ASK_TO_UNPARK, ())
+
+    def of_living(self, cell_threads: tuple[int, ...]) -> tuple[Fork, bool]:
+        """Return the fork, and whether the kernel was stuck."""
+        parked = list[int]()
+
+        def wait(has_answered: Callable[[float], bool]) -> bool:
+            if has_answered(_POLITE_SECONDS):
+                return True
+            cells = [id_outside(self.pid, each) or self.pid for each in cell_threads or (self.pid,)]
+            # Parking a thread in the middle of Python's own work can fail, so few come first.
+            for threads in (cells, [each for each in thread_ids(self.pid) if each not in cells]):
+                parked.extend(gil.park(self.pid, threads))
+                if has_answered(_POLITE_SECONDS):
+                    return True
+            return has_answered(_POLITE_SECONDS)
+
+        def between_attempts() -> None:
+            if parked:  # It may have been parked with a lock that the fork needs.
+                self.ask(protocol.ASK_TO_UNPARK, ())
+
+        try:
+            return self._attempt(protocol.ASK_FOR_FORK, wait, between_attempts), bool(parked)
+        except RescueError:
+            self.ask(protocol.ASK_TO_END_FORKS, ())
+            raise
+
+    def _attempt(
+        self,
+        request: bytes,
+        wait_for_probe: Callable[[Callable[[float], bool]], bool],
+        between_attempts: Callable[[], None] = lambda: None,
+    ) -> Fork:
+        """Try a few times, because a fork can hang at once on a lock that another thread had."""
+        if not self.is_wanted:
+            raise RescueError(rescue_reasons.TURNED_OFF)
+        memory = self._memory()
+        for _ in range(_ATTEMPTS):
+            fork = Fork(self.ask, request, memory)
+            has_forked = wait_for_probe(fork.has_forked)
+            if has_forked and _becomes_ready(fork):
+                return fork
+            fork.close()
+            between_attempts()
+            if not has_forked and request == protocol.ASK_FOR_FORK:
+                raise RescueError(rescue_reasons.NO_ANSWER)
+            if not has_forked:
+                break
+        raise RescueError(rescue_reasons.FORK_HANGS)
+
+    def _memory(self) -> int:
+        try:
+            usage = measure_alone(psutil.Process(self.pid))
+        except psutil.Error:
+            return 0
+        return usage.total if usage else 0
+
+
+def forker_for(state: KernelState, ask: AskProbe, is_wanted: bool) -> Forker | None:
+    """Only the monitor's loop may call this, and `saved_kernel`."""
+    if not (sys.platform == "linux" and state.has_probe and state.pid):
+        return None
+    return Forker(state.pid, ask, saved_kernel(state), is_wanted)
+
+
+def saved_kernel(state: KernelState) -> SavedKernel:
+    launch, runs = state.launch, state.cells.runs()
+    limit = launch.memory_limit_variable
+    return SavedKernel(launch.kernel_id, launch.life_id, state.notebook, state.runtime, runs, limit)
+
+
+def _becomes_ready(fork: Fork) -> bool:
+    """Wait until the fork is ready, for as long as it is running and not asleep."""
+    deadline = time.monotonic() + _LIVING_SECONDS
+    while not fork.is_ready(_READY_SECONDS):
+        if time.monotonic() > deadline or not (fork.pid and gil.is_working(fork.pid)):
+            return fork.is_ready(0)
+    return True

@@ -1,0 +1,190 @@
+"""This module gives a kernel's fork a place to save, and follows the saves that are waiting."""
+
+import contextlib
+import os
+import threading
+import time
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+
+from ...config import KernelDoctor
+from ...diagnosis.parsing.statements import statements
+from ...incidents import rescue_reasons
+from ...incidents.saves import SaveManager
+from ...incidents.store.saves import About, RescueError, Save
+from ...model import Rescue, Runtime
+from ...serial import Json, to_json
+from ...system.memory.alarm import seconds_to_limit
+from ...system.memory.cgroups import cgroup_of
+from ...system.memory.limits import parse_size
+from ...system.memory.track import MemoryTrack
+from ..state.cell_log import Run
+from .fork import Fork
+from .fork_limits import filters
+
+_LEAST_CACHED, _NO_LIMIT = 8 << 20, 1 << 60
+_LAST_MOMENT_SECONDS, _FULL = 0.15, 0.99
+
+
+@dataclass(frozen=True)
+class SavedKernel:
+    id: str
+    life_id: str
+    notebook: str | None  # as the monitor knows it
+    runtime: Runtime
+    runs: tuple[Run, ...]
+    declared_limit: str | None
+
+
+@dataclass(eq=False)
+class Saving:
+    """This is a save that this process began, until it is restored or its kernel is shut down."""
+
+    save: Save
+    fork: Fork
+    rescue: Rescue
+    runs: tuple[Run, ...]  # if their source may not be stored
+    endangers_all: bool  # If it is killed for memory, so is its whole container.
+    has_ended: threading.Event = field(default_factory=threading.Event)
+
+
+class Saver:
+    def __init__(self, settings: KernelDoctor, saves: SaveManager, root: str) -> None:
+        """`root` is the folder that the names of notebooks start from."""
+        self._settings, self._saves, self._root = settings, saves, root
+        self._waiting: dict[str, Saving] = {}  # by the save's id, oldest first
+        self._writing: set[Saving] = set()
+        saves.on_deleted = self.forget
+
+    def begin(self, fork: Fork, kernel: SavedKernel, save_id: str, needs_data: bool) -> Saving:
+        """Have the fork write a save, or end it and raise RescueError. This blocks."""
+        try:
+            return self._begin(fork, kernel, save_id, needs_data)
+        except BaseException:
+            fork.close()
+            raise
+
+    def follow(self, saving: Saving) -> None:
+        """Wait until the fork has ended, and see what it saved."""
+        try:
+            saving.fork.wait()
+            saving.rescue = saving.save.rescue()
+            if saving.rescue.state == "none":
+                saving.save.delete()
+            if not saving.rescue.save:
+                self.forget(saving.save)
+        finally:
+            self._writing.discard(saving)
+            saving.fork.close()
+            saving.has_ended.set()
+
+    def wait_for_forks(self, deadline: float) -> None:
+        """A batch job's container may end with this process, and take the forks with it."""
+        for saving in list(self._writing):
+            saving.has_ended.wait(max(deadline - time.monotonic(), 0))
+
+    def real_path(self, notebook: str | None) -> str | None:
+        return notebook and os.path.realpath(os.path.join(self._root, notebook))
+
+    def waiting_for(self, kernel_id: str) -> list[Saving]:
+        return [e for e in list(self._waiting.values()) if e.save.about.kernel_id == kernel_id]
+
+    def unstored_runs(self, save: Save) -> tuple[Run, ...]:
+        return saving.runs if (saving := self._waiting.get(save.about.id)) else ()
+
+    def forget(self, save: Save) -> None:
+        self._waiting.pop(save.about.id, None)
+
+    def forget_those_gone(self) -> None:
+        """Another process may have deleted a save, or restored it."""
+        saves = {each.about.id: each.about for each in self._saves.all()} if self._waiting else {}
+        for save_id, saving in list(self._waiting.items()):
+            if saving.has_ended.is_set() and (save_id not in saves or saves[save_id].was_restored):
+                self.forget(saving.save)
+
+    def on_reading(self, track: MemoryTrack) -> None:
+        """End a fork at the last moment before a kill for memory that would take everything. Under
+        any other limit, Linux takes the fork alone."""
+        if self._writing and track.latest and track.latest.limit.source == "cgroup-v2":
+            is_soon = seconds_to_limit(track, 0.3) < _LAST_MOMENT_SECONDS
+            if is_soon or track.latest.limit.pressure >= _FULL:
+                risky = [each.fork for each in list(self._writing) if each.endangers_all]
+                if largest := max(risky, key=lambda fork: fork.memory, default=None):
+                    largest.kill()
+
+    def _begin(self, fork: Fork, kernel: SavedKernel, save_id: str, needs_data: bool) -> Saving:
+        variables = fork.list_variables()
+        if not any(each["role"] != "module" or not needs_data for each in variables):
+            raise RescueError(rescue_reasons.NO_VARIABLES)
+        cgroup, keeps_source = cgroup_of(fork.pid), self._settings.store_source
+        in_cgroup = (
+            min((a - b for a, b in cgroup.limits()), default=_NO_LIMIT) if cgroup else _NO_LIMIT
+        )
+        declared = (parse_size(kernel.declared_limit) or _NO_LIMIT) - fork.memory
+        spare = max(min(in_cgroup, declared, psutil.virtual_memory().available), 0)
+        save, room = self._saves.place(self._about(save_id, kernel, variables), fork.memory, spare)
+        plan = {
+            "cloudpickle": cloudpickle_folder(),
+            "scratch": str(save.folder / "scratch"),
+            "with_source": keeps_source,
+            "last": _made_by_running_cells(kernel.runs),
+            "most_bytes": room.size,
+            "least_free": room.least_free,
+            "most_cached": max(in_cgroup // 4, _LEAST_CACHED),
+            **filters(),
+        }
+        with contextlib.ExitStack() as closing:
+            try:
+                cells = [_stored(run) for run in kernel.runs if keeps_source]
+                fork.begin_saving(plan, save.create(cells, closing))
+            except OSError as error:
+                save.delete()
+                raise RescueError(
+                    rescue_reasons.nowhere([f"{save.folder}: {error.strerror}"])
+                ) from None
+        endangers_all = cgroup is not None and cgroup.kills_all()
+        runs = () if keeps_source else kernel.runs
+        saving = Saving(save, fork, save.rescue_while_saving(variables), runs, endangers_all)
+        self._waiting[save_id] = saving
+        self._writing.add(saving)
+        return saving
+
+    def _about(self, save_id: str, kernel: SavedKernel, variables: list[Json]) -> About:
+        now, runtime = time.time(), kernel.runtime
+        return About(
+            save_id,
+            now,
+            now + 3600 * self._settings.rescue_hours,
+            kernel.id,
+            kernel.life_id,
+            python_of(runtime),
+            runtime.interpreter,
+            runtime.cwd,
+            self.real_path(kernel.notebook),
+            len(variables),
+            sum({each["owner"]: each["size"] for each in variables}.values()),
+        )
+
+
+def python_of(runtime: Runtime) -> str:
+    return ".".join((runtime.version or "").split(".")[:2])
+
+
+def cloudpickle_folder() -> str:
+    spec = find_spec("cloudpickle")
+    assert spec and spec.origin
+    return str(Path(spec.origin).parent)
+
+
+def _stored(run: Run) -> Json:
+    names = ("start", "end", "source", "execution_count", "id", "cut", "failed", "interrupted")
+    return {name: to_json(getattr(run, name)) for name in names}
+
+
+def _made_by_running_cells(runs: tuple[Run, ...]) -> list[str]:
+    """These are the likeliest to be huge or broken, and the easiest to make again."""
+    running = (run.source for run in runs if run.end is None)
+    return [name for each in running for step in statements(each) for name in step.binds()][:1000]

@@ -1,0 +1,36 @@
+"""This module reads a save's index, which says where each variable is. The server uses it too.
+
+The index is lines of JSON. The first is the header, each later one is about one variable, and the
+last is `END`. A line is written after the bytes that it points to, so a save that is cut short at
+any moment is still right.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, NamedTuple
+
+END = {"end": True}
+_LARGEST_INDEX = 1 << 30
+
+
+class Index(NamedTuple):
+    header: dict[str, Any]  # variables, surroundings and has_numpy
+    records: dict[str, dict[str, Any]]  # of the variables that were saved, in the order written
+    failures: dict[str, dict[str, Any]]  # of the others, with `why`
+    is_finished: bool
+
+
+def read_index(descriptor: int) -> Index:
+    """Raise ValueError if the index has been damaged, other than by being cut short."""
+    data = os.pread(descriptor, min(os.fstat(descriptor).st_size, _LARGEST_INDEX), 0)
+    header, *entries = [json.loads(line) for line in data.split(b"\n")[:-1]] or [{"variables": []}]
+    try:
+        named = {each["name"]: each for each in entries if each != END}
+        len(header["variables"])
+    except (KeyError, TypeError):
+        raise ValueError("a line of the index is incomplete") from None
+    records = {name: each for name, each in named.items() if "why" not in each}
+    failures = {name: each for name, each in named.items() if "why" in each}
+    return Index(header, records, failures, END in entries[-1:])

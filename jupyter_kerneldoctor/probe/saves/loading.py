@@ -1,0 +1,191 @@
+"""This module rebuilds variables from a save, each after those whose objects it shares."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import importlib
+import json
+import os
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, Callable, Iterator
+
+from .errors import why_not_rebuilt
+from .gaps import MOST_GAPS, Failure, NotRestored
+from .index import Index
+from .parts import find_parts
+from .salvaging import Salvager
+
+_PIECE_BYTES, _READERS = 32 << 20, 4
+
+
+class NotLoaded(Exception):
+    """The argument is the failure."""
+
+
+class _Unpickler(pickle.Unpickler):
+    object_for: Callable[[Any], object]
+
+    def persistent_load(self, reference: Any) -> object:
+        return self.object_for(reference)
+
+
+class Loader:
+    def __init__(
+        self,
+        index: Index,
+        descriptor: int,
+        given: list[object],
+        announce: Callable[[str], None],
+        fatal: set[str],
+    ) -> None:
+        """`announce` gets each name before any of its code runs. `fatal` names are never loaded."""
+        self._index, self._descriptor, self._given = index, descriptor, given
+        self._announce, self._fatal = announce, fatal
+        self._with_objects = [each for each in index.records.values() if each["objects"]]
+        self._first_places = [each["place"] for each in self._with_objects]
+        self._needed: dict[str, set[int]] = {}  # the places in a variable that others refer to
+        self._may_have_gaps: set[str] = set()
+        for name, record in index.records.items():
+            owners = {self.owner(place) for place in record["needs"]}
+            for place in record["needs"]:
+                self._needed.setdefault(self.owner(place), set()).add(place)
+            if record["gaps"] or owners & self._may_have_gaps:
+                self._may_have_gaps.add(name)
+        self.objects: dict[int, Any] = {}  # by place
+        self.values: dict[str, Any] = {}
+        self._failures: dict[str, Failure] = {}
+        self._broken: dict[int, tuple[object, str]] = {}  # by id, with the variable at fault
+
+    def owner(self, place: int) -> str:
+        return str(self._with_objects[bisect.bisect_right(self._first_places, place) - 1]["name"])
+
+    def load(self, name: str, may_salvage: bool) -> Any:
+        """Return the value, or raise NotLoaded. An object that it shares with a variable which
+        cannot be rebuilt is salvaged from there."""
+        if name not in self.values:
+            for earlier in self._prerequisites(name):
+                try:
+                    self._load(earlier)
+                except NotLoaded:
+                    if not may_salvage or earlier in self._fatal:
+                        raise self._shares_with(earlier) from None
+                    self._salvage(earlier)
+            self._load(name)
+        return self.values[name]
+
+    @property
+    def has_salvaged(self) -> bool:
+        return bool(self._broken)
+
+    def try_again(self, name: str) -> None:
+        self._failures.pop(name, None)
+
+    def gaps_in(self, name: str) -> list[Failure]:
+        if name not in self._may_have_gaps:
+            return []
+        found = self._find(self.values[name], lambda part: type(part).__name__ == "NotRestored")
+        gaps = [{**part._failure, "path": path} for path, part in islice(found, MOST_GAPS)]
+        return gaps or list(self._index.records[name]["gaps"])
+
+    def _prerequisites(self, name: str) -> list[str]:
+        records, waiting = self._index.records, [name]
+        found: set[str] = set()
+        while waiting:
+            places = (each for each in records[waiting.pop()]["needs"] if each not in self.objects)
+            owners = {self.owner(place) for place in places} - found
+            found |= owners
+            waiting += owners
+        return sorted(found, key=lambda each: records[each]["at"])
+
+    def _load(self, name: str) -> None:
+        if name in self._fatal:
+            raise NotLoaded({"why": "fatal"})
+        if name not in self._failures:
+            try:
+                value, objects = self._unpickle(name, _Unpickler)
+            except (Exception, SystemExit) as error:
+                self._failures[name] = why_not_rebuilt(error)
+            else:
+                self._take(name, objects)
+                self._refuse_if_broken(name, value)
+                self.values[name] = value
+                return
+        raise NotLoaded(self._failures[name])
+
+    def _refuse_if_broken(self, name: str, value: object) -> None:
+        if self._broken and self._index.records[name]["needs"]:
+            for _, part in self._find(value, lambda part: id(part) in self._broken):
+                raise self._shares_with(self._broken[id(part)][1])
+
+    def _salvage(self, name: str) -> None:
+        if self._needed[name] <= self.objects.keys():
+            return  # It was rebuilt, but holds a broken object of another.
+        broken = {key: each for key, (each, _) in self._broken.items()}
+        try:
+            objects = self._unpickle(name, Salvager, broken, set(map(id, self._given)))[1]
+        except (Exception, SystemExit):
+            raise self._shares_with(name) from None
+        self._take(name, objects)
+        self._broken = {**{key: (each, name) for key, each in broken.items()}, **self._broken}
+
+    def _shares_with(self, name: str) -> NotLoaded:
+        failure = self._failures.get(name, {})
+        is_plainer = failure.get("why") == "import"
+        return NotLoaded(failure if is_plainer else {"why": "shared", "subject": name})
+
+    def _find(self, value: object, is_wanted: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:
+        return find_parts(value, is_wanted, set(), set(map(id, self._given)))
+
+    def _take(self, name: str, objects: list[object]) -> None:
+        first = self._index.records[name]["place"]
+        for place in self._needed.get(name, ()):
+            self.objects.setdefault(place, objects[place - first])
+
+    def _unpickle(self, name: str, kind: Any, *arguments: object) -> tuple[Any, list[object]]:
+        self._announce(name)
+        record = self._index.records[name]
+        options = {"buffers": self._read_buffers(record)} if record["buffers"] else {}
+        with open(self._descriptor, "rb", closefd=False) as file:
+            file.seek(record["at"])
+            unpickler = kind(file, *arguments, **options)
+            unpickler.object_for = self._object_for
+            return unpickler.load(), unpickler.load() if name in self._needed else []
+
+    def _object_for(self, reference: int | str) -> object:
+        if isinstance(reference, str):
+            return NotRestored(json.loads(reference))
+        return self._given[-reference - 1] if reference < 0 else self.objects[reference]
+
+    def _read_buffers(self, record: dict[str, Any]) -> list[Any]:
+        """Read straight into the arrays' own memory. Most of the time goes to getting that memory
+        from the system, which threads can do side by side."""
+        buffers = [self._allocate(length) for length in record["buffers"]]
+        pieces, at = [], record["at"] + record["pickle"]
+        for view in [memoryview(each) for each in buffers]:
+            steps = range(0, len(view), _PIECE_BYTES)
+            pieces += [(view[step : step + _PIECE_BYTES], at + step) for step in steps]
+            at += len(view)
+        if sum(record["buffers"]) > _PIECE_BYTES:
+            with contextlib.suppress(RuntimeError), ThreadPoolExecutor(_READERS) as threads:
+                pieces = list(filter(None, threads.map(self._read_into, pieces)))
+        for piece in pieces:
+            self._read_into(piece)
+        return buffers
+
+    def _read_into(self, piece: tuple[memoryview, int]) -> None:
+        view, at = piece
+        while view:
+            count = os.preadv(self._descriptor, [view], at)
+            if not count:
+                raise EOFError
+            view, at = view[count:], at + count
+
+    def _allocate(self, length: int) -> Any:
+        """numpy is preferred, as it asks for huge pages and does not clear them."""
+        with contextlib.suppress(ImportError):
+            if self._index.header["has_numpy"]:
+                return importlib.import_module("numpy").empty(length, "u1")
+        return bytearray(length)

@@ -1,0 +1,109 @@
+"""This module saves one variable. Any object may crash or hang the process that does so."""
+
+from __future__ import annotations
+
+import resource
+import signal
+from typing import Any
+
+from .errors import Unsavable, why_not_saved
+from .gaps import Failure, GapFinder
+from .output import Discarded, Output
+from .sharing import Shared, VariablePickler
+
+_SMALLEST_APART = 1 << 16
+_NO_GAP_HELPS = ("password", "no-room", "disk", "memory")
+
+
+class _Sink:
+    """The pickler writes to this. With no output, it only counts."""
+
+    def __init__(self, output: Output | None, shared: Shared, most_bytes: int, seconds: int):
+        self._output, self._passwords = output, shared.passwords
+        self._left, self._seconds = most_bytes, seconds
+        self.buffers: list[memoryview] = []
+
+    def write(self, data: Any) -> None:
+        view = data.raw() if hasattr(data, "raw") else memoryview(data)
+        self._left -= len(view)
+        if self._left < 0:
+            raise Unsavable("endless")
+        self.pass_on(view)
+
+    def take_buffer(self, buffer: Any) -> bool:
+        """Return True to leave the buffer inside the pickle, or else write it afterwards."""
+        raw = buffer.raw()
+        if len(raw) >= _SMALLEST_APART:
+            self.buffers.append(raw)
+        return len(raw) < _SMALLEST_APART
+
+    def pass_on(self, view: memoryview) -> None:
+        signal.alarm(0)  # A slow disk is no hang.
+        if self._output:
+            if self._passwords and self._passwords.are_in(view):
+                raise Unsavable("password")
+            self._output.add_bytes(view)
+        signal.alarm(self._seconds)
+
+
+class VariableSaver:
+    def __init__(self, output: Output, shared: Shared) -> None:
+        self._output, self._shared = output, shared
+        # An object can pickle without end. No true one is much larger than the kernel was.
+        self._most_bytes = 4096 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self._always_untouchable: dict[int, str] = {}
+
+    def save(self, name: str, untouchable: dict[int, str], seconds: int) -> Failure | None:
+        """`untouchable` objects have crashed or hung before. SIGALRM ends this process if `seconds`
+        pass with no progress."""
+        value, self._seconds = self._shared.namespace[name], seconds
+        self._untouchable = {**self._always_untouchable, **untouchable}
+        signal.alarm(seconds)
+        failure = self._write(name, value, {})
+        if failure and failure["why"] not in _NO_GAP_HELPS:
+            finder = GapFinder(self._try, self._untouchable)
+            if failure["why"] != "deep" and finder.mend(value):
+                failure = self._write(name, value, finder.gaps)
+            # Only these are known to be no temporary objects, whose ids will be used again.
+            for key in untouchable.keys() & {id(value), *finder.gaps}:
+                self._always_untouchable[key] = untouchable[key]
+        signal.alarm(0)
+        return failure
+
+    def _write(self, name: str, value: Any, gaps: dict[int, Failure]) -> Failure | None:
+        output, shared = self._output, self._shared
+        start, sink = output.position, _Sink(output, shared, self._most_bytes, self._seconds)
+        pickler = VariablePickler(sink, shared, {**self._untouchable, **gaps})
+        objects = pickler.objects
+        try:
+            pickler.dump_variable(value)
+            record = {"name": name, "at": start[1], "pickle": output.size - start[1]}
+            for buffer in sink.buffers:
+                sink.pass_on(buffer)
+            record["buffers"] = [len(each) for each in sink.buffers]
+            record.update(place=shared.next_place, objects=len(objects), needs=[*pickler.needs])
+            output.add_line({**record, "gaps": [*pickler.gaps.values()]})
+        except BaseException as error:
+            output.go_back_to(start)
+            shared.forget(objects)
+            return self._explain(error, pickler, value)
+        pickler.clear_memo()
+        sink.buffers.clear()
+        shared.add(objects)
+        return None
+
+    def _try(self, value: Any, left_out: dict[int, Any]) -> Failure | None:
+        sink = _Sink(None, self._shared, self._most_bytes, self._seconds)
+        pickler = VariablePickler(sink, self._shared, {**self._untouchable, **left_out}, True)
+        try:
+            pickler.dump(value)
+        except BaseException as error:
+            return self._explain(error, pickler, value)
+        return None
+
+    def _explain(self, error: BaseException, pickler: VariablePickler, value: Any) -> Failure:
+        if isinstance(error, Discarded):
+            raise error
+        if id(value) in self._untouchable:
+            return {"why": self._untouchable[id(value)], "subject": None}
+        return why_not_saved(error, pickler.last_type, type(value))
