@@ -106,7 +106,8 @@ class SaveManager:
         have been restored or deleted."""
         with self._noting:
             stored = (self.incidents.store.get(incident_id) or {}).get("rescue") or {}
-            if is_restore or not (stored.get("restored_at") or stored.get("state") == "dropped"):
+            is_deleted = stored.get("state") == "dropped" and stored["reason"] != reasons.GONE
+            if is_restore or not (stored.get("restored_at") or is_deleted):
                 self.incidents.update(incident_id, {"rescue": to_json(rescue)})
 
     def follow_change(self, old: str, new: str | None) -> None:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     import zmq
 
 T = TypeVar("T")
-_CLOSING_SECONDS, _SAVING_SECONDS, _TIDYING_SECONDS = 5, 15, 60
+_CLOSING_SECONDS, _SAVING_SECONDS = 5, 15
 
 
 class KernelMonitor:
@@ -180,7 +180,7 @@ class KernelMonitor:
     def statuses(self) -> "Future[dict[str, Status]]":
         return self.loop.ask(lambda: {id: w.state.status() for id, w in self._latest.items()})
 
-    def keep_saves_tidy(self) -> None:
+    def keep_saves_tidy(self, seconds_apart: float) -> None:
         """Delete each save when its time is up, for as long as this process lives."""
 
         def tidy() -> None:
@@ -189,7 +189,7 @@ class KernelMonitor:
 
         def plan() -> None:
             tidying = self._pools.recording.run(tidy)
-            self.loop.after(tidying, lambda: self.loop.later(_TIDYING_SECONDS, plan))
+            self.loop.after(tidying, lambda: self.loop.later(seconds_apart, plan))
 
         self.loop.post(plan)
 

@@ -30,6 +30,7 @@ from .trial_handlers import TRIAL_ROUTES
 _KERNEL_EVENT = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
 _CONTENTS_EVENT = "https://events.jupyter.org/jupyter_server/contents_service/v1"
 _REFRESH_MILLISECONDS = 2000
+_TIDYING_SECONDS = 60
 
 
 class KernelDoctorExtension(ExtensionApp):
@@ -117,7 +118,7 @@ class KernelDoctorExtension(ExtensionApp):
         await self._kernels.refresh()
         self._reading.run(lambda: self._metrics.start_at_zero(monitor.incidents.catalogue))
         self._reading.run(monitor.incidents.prune)
-        monitor.keep_saves_tidy()
+        monitor.keep_saves_tidy(_TIDYING_SECONDS)
         if monitor.settings.flight_recorder:
             monitor.recover_lost_kernels()
 

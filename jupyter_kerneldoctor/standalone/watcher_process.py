@@ -1,6 +1,7 @@
 """This process watches a standalone kernel. The stand-in tells it when the kernel ends."""
 
 import contextlib
+import functools
 import json
 import os
 import queue
@@ -27,7 +28,7 @@ from .stops import StopMirror
 
 _TREE_SECONDS = 0.1  # for a client to signal each process of a tree
 _VERDICT_SECONDS, _TELLING_SECONDS, _CLOSING_SECONDS = 1, 5, 60
-_SETTLED_SECONDS = 10
+_SETTLED_SECONDS, _TIDYING_SECONDS = 60, 3600
 _ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 
 
@@ -52,7 +53,8 @@ class _WatcherProcess:
         verdict_seconds = 0 if plan["is_apart"] else _VERDICT_SECONDS
         self._kernel = monitor.watch(launch, self._interrupt, verdict_seconds)
         self._add_sources()
-        monitor.loop.post(monitor.loop.later, _SETTLED_SECONDS, monitor.keep_saves_tidy)
+        tidy = functools.partial(monitor.keep_saves_tidy, _TIDYING_SECONDS)
+        monitor.loop.post(monitor.loop.later, _SETTLED_SECONDS, tidy)
 
     def _add_sources(self) -> None:
         plan, kernel, monitor = self._plan, self._kernel, self._monitor

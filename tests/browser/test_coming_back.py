@@ -1,12 +1,9 @@
 """Deaths that the page missed."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, FATAL_LINE, Frontend, click, die_unattended
 from tests.harness import SEGFAULT, wait_for, write_notebook
-
-pytestmark = pytest.mark.heavy
 
 
 def test_a_death_while_the_page_was_closed_is_announced_once(tab, lab):

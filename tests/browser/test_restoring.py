@@ -4,7 +4,6 @@ import os
 import re
 import signal
 
-import pytest
 from playwright.sync_api import expect
 
 from jupyter_kerneldoctor.cli.demo import NOTEBOOK
@@ -92,7 +91,6 @@ def test_the_cells_behind_what_is_missing_are_listed_and_never_run(lab_tab, lab)
     expect(listed_cells(tab.panel).get_by_role("button")).to_have_count(2)
 
 
-@pytest.mark.heavy
 def test_a_long_list_is_whole_in_the_panel_and_opens_its_notebook(lab_tab, lab):
     cells = ["rows = (n for n in range(99))", *(f"next(rows)  # {n}." for n in range(55))]
     name = write_notebook(lab, cells)
@@ -191,7 +189,6 @@ def test_a_stuck_kernel_is_restarted_from_the_menu(tab, lab):
     assert lab.incidents() == []
 
 
-@pytest.mark.heavy
 def test_the_demo_as_it_is_told(lab_tab, lab):
     (lab.home.root / "told.ipynb").write_text(NOTEBOOK.read_text())
     lab_tab.open("told.ipynb")
@@ -206,7 +203,6 @@ def test_the_demo_as_it_is_told(lab_tab, lab):
     expect(lab_tab.cell("Still have")).to_contain_text("Still have 150,000,000 readings")
 
 
-@pytest.mark.heavy
 def test_an_oom_kill_says_why_nothing_is_kept_and_offers_the_guard(context, start_own_lab):
     server = start_own_lab(env={"MEM_LIMIT": "500M"})
     grow = "block = b'x' * (400 << 20)\nimport time; time.sleep(600)"

@@ -2,14 +2,11 @@
 
 import json
 
-import pytest
 from playwright.sync_api import expect
 
 from jupyter_kerneldoctor.cli.demo import NOTEBOOK
 from tests.browser.frontend import FATAL_CELL, Frontend, click, die_unattended
 from tests.harness import write_notebook
-
-pytestmark = pytest.mark.heavy
 
 SLOW_CRASH = f"import time; print('going', flush=True); time.sleep(1.5)\n{FATAL_CELL}"
 

@@ -1,12 +1,9 @@
 """Names and marks keep to the code that ran, while the notebook is edited."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, FATAL_LINE, click, die_unattended
 from tests.harness import write_notebook
-
-pytestmark = pytest.mark.heavy
 
 
 def split_before_line(tab, index, line):

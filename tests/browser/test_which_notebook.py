@@ -1,12 +1,9 @@
 """An incident keeps to its document, and so does what is done to it."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, FATAL_LINE, click, die_unattended
 from tests.harness import SEGFAULT, wait_for, write_notebook
-
-pytestmark = pytest.mark.heavy
 
 
 def test_a_renamed_notebook_keeps_its_incidents(tab, lab):

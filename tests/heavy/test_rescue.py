@@ -89,7 +89,7 @@ def on_glibc_2_28():
 @pytest.mark.parametrize(
     ("python", "proof"),
     [
-        (free_threaded, "not sys._is_gil_enabled() or sys.abiflags == 't'"),
+        (free_threaded, "sys.abiflags == 't'"),
         (on_glibc_2_28, "os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.28'"),
     ],
 )
@@ -119,7 +119,8 @@ def check(names):
     for name, new in make():
         if name in names:
             back, twin = globals()[name], f"v{new['n'] ^ 1}"
-            assert back["shared"] == new["shared"] and numpy.array_equal(back["array"], new["array"])
+            assert back["shared"] == new["shared"]
+            assert numpy.array_equal(back["array"], new["array"])
             assert twin not in names or back["shared"] is globals()[twin]["shared"]"""
 
 
