@@ -1,12 +1,14 @@
 """What commits 23c459b and 13b102b left on disk opens whole.
 
 That code wrote the files in released/: 23c459b those of 26 December and night.ipynb's flight
-record, and 13b102b the rest. Only paths and the host's details have been replaced.
+record, and 13b102b the rest, but for the save in format 1. Only paths, the host's details and the
+save's time of expiry have been replaced.
 """
 
 import json
 import os
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -64,3 +66,16 @@ def test_a_flight_record_becomes_an_incident(upgraded, case):
     assert "time.sleep(600)" in script.text
     wait_for(lambda: len(upgraded.incidents()) >= len(INCIDENTS) + len(FLIGHTS))
     assert len(upgraded.incidents()) == len(INCIDENTS) + len(FLIGHTS)
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="a save needs the Python that wrote it")
+def test_a_save_is_restored_whole(upgraded):
+    for path in (upgraded.home.data / "kerneldoctor" / "saves").rglob("*"):
+        path.chmod(0o700)
+    upgraded.kernel().run(
+        """\
+%restore --from 00000001
+assert point.double() == 6 and isinstance(point, Point) and cached(2) == 4 and up() == 1
+assert links["rows"] is rows == [1, 2] and "not restored" in repr(links["lock"])
+assert np.shares_memory(grid, line) and line.sum() == 8192 and str(days[1]) == '1970-01-02'"""
+    )
