@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness", "tests.standalone.launchers")
+pytest.register_assert_rewrite("tests.harness", "tests.standalone.launchers", "tests.stock.ways")
 
 from tests.harness import Home, Server, build_victim, loading  # noqa: E402
 

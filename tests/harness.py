@@ -335,9 +335,10 @@ class Kernel:
         """Runs a fatal cell and returns the whole incident."""
         known = {item["id"] for item in self.server.incidents(kernel_id=self.id)}
         self.submit(code, cell_id)
-        return self.server.wait_for_incident(
-            lambda incident: incident["id"] not in known, kernel_id=self.id, kind="death"
-        )
+        query = {"kernel_id": self.id, "kind": "death"}
+        new = wait_for(lambda: [e for e in self.server.incidents(**query) if e["id"] not in known])
+        # The restarted kernel may have died too by the time that this verdict is whole.
+        return self.server.wait_for_incident(lambda each: each["id"] == new[-1]["id"], **query)
 
     def errors_until_restart(self, code=None):
         """Those in answer to `code`, if it is given. No reply may come meanwhile."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from typing import Any
 
 
@@ -32,3 +33,8 @@ class ObservedFunction:
 
     def __repr__(self) -> str:
         return repr(self._theirs)
+
+
+class ObservedMethod(ObservedFunction):
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)

@@ -13,7 +13,7 @@ from .channel import Channel
 from .forker import Forker
 from .kernel_fork import KernelFork
 from .malloc_locks import heap_of_this_thread, unlock_arenas
-from .observed_function import ObservedFunction
+from .observed_function import ObservedMethod
 from .protocol import FORK_REFUSED
 from .restores import Restores
 
@@ -29,8 +29,8 @@ class Rescue:
         self._forker, self._heap = Forker(), 0
         self._typed: list[str] = []
         self.restores = Restores(shell, channel, self._at_start)
-        kernel = shell.kernel  # ipykernel puts this in place of the standard one, for each cell.
-        kernel.getpass = ObservedFunction("getpass", kernel.getpass, after=self._on_password)
+        kind = type(shell.kernel)  # Its method takes the place of the standard one, in each cell.
+        kind.getpass = ObservedMethod("getpass", kind.getpass, after=self._on_password)
 
     def prepare_thread(self) -> None:
         """Call this on the probe's thread, while the allocator is still well."""

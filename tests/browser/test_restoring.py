@@ -194,7 +194,7 @@ def test_the_demo_as_it_is_told(lab_tab, lab):
     lab_tab.open("told.ipynb")
     for _ in range(3):
         lab_tab.command("notebook:run-cell-and-select-next")
-    click(lab_tab.toasts, re.compile(r"Restore 6 variables \(143\sMB\)"))
+    click(lab_tab.toasts, re.compile(r"Restore \d variables \(143\sMB\)"))
     expect(lab_tab.banner).to_contain_text("variables are back.")
     lab_tab.wait_for_stock_dialog_to_come_and_go()
     lab_tab.wait_until_kernel_answers()

@@ -40,7 +40,8 @@ def test_status_shows_servers_kernels_and_deaths(home, start_server):
     server.process.kill()  # This leaves its runtime file behind.
     server.process.wait()
     assert "kerneldoctor is on" not in home.cli("status").stdout
-    assert json.loads(home.cli("show", "--json").stdout) == death
+    assert json.loads(home.cli("show", death["id"], "--json").stdout) == death
+    wait_for(lambda: "live.ipynb: The kernel was lost" in home.cli("status").stdout)
     assert ">   2  ctypes.string_at(0)" in home.cli("show", death["id"][-6:]).stdout
 
 

@@ -58,7 +58,7 @@ def test_the_guard_saves_the_variables(limited):
     stopped = kernel.run(grow(2000), may_fail=True)
     assert stopped.errors == ["KeyboardInterrupt: "]
     assert "memory guard interrupted this cell" in stopped.stderr
-    assert kernel.run("print(precious)").stdout == "42\n"
+    assert kernel.run("del held; print(precious)").stdout == "42\n"
     assert kernel.run("raise KeyboardInterrupt", may_fail=True).stderr == ""
     guard = server.wait_for_incident(lambda each: each["diagnosis"]["cause"] == "memory-guard")
     assert (guard["kind"], guard["cell"]["execution_count"]) == ("warning", 2)

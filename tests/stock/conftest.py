@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.stock.ways")
-
-from tests.stock.ways import Ways  # noqa: E402
+from tests.stock.ways import Ways
 
 
 @pytest.fixture(scope="module")
