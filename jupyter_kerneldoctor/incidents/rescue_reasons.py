@@ -70,6 +70,7 @@ _SKIPS = {
     "shared": "It shares an object with {subject}, which could not be rebuilt.",
     "interrupted": "The restore was interrupted. Restore again to get it.",
 }
+_WORTH_DATING_SECONDS = 600
 _CUTS = {"no-room": "there was no room for the rest", "unsaved": "the save was cut short"}
 HELD = ("set-since", "fatal")
 NEEDS_NO_RERUN = ("set-since", "closed-file", "interrupted")
@@ -147,6 +148,12 @@ def save_line(about: Json) -> str:
     what = f"{units.counted(about['count'], 'variable')} ({units.size(about['size'])})"
     where = one_line(about["notebook"] or about["cwd"] or "")
     return f"  %restore --from {one_line(about['id'])}  # {when}, {what}, {where}"
+
+
+def age(seconds: float) -> list[str]:
+    return (
+        [f"The save is {units.duration(seconds)} old."] if seconds > _WORTH_DATING_SECONDS else []
+    )
 
 
 def earlier(about: Json) -> str:

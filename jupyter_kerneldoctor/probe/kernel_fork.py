@@ -76,11 +76,12 @@ class KernelFork:
             return isolation.fork_child(functools.partial(self._reporting_failure, work))
 
         signal.alarm(_STARTING_SECONDS)  # Nobody else would end a fork that hangs from here on.
-        given = [self._shell.user_global_ns, self._shell, sys.stdout, sys.stderr]
+        streams = sys.stdout, sys.stderr
         # ipykernel's would look for the kernel's threads.
         sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
         isolation.free_import_lock()
         with saves_modules(plan["cloudpickle"], to_save=True) as load:
+            given = load("rebuilding").kernels_own(self._shell, *streams)
             writer = load("writing").Writer(given, variables, self._typed, descriptors, plan, fork)
             writer.run(self._shell, self._at_start)
         shutil.rmtree(plan["scratch"], ignore_errors=True)

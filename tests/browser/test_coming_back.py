@@ -1,11 +1,13 @@
 """Deaths that the page missed."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, FATAL_LINE, Frontend, click, die_unattended
 from tests.harness import SEGFAULT, wait_for, write_notebook
 
 
+@pytest.mark.heavy
 def test_a_death_while_the_page_was_closed_is_announced_once(tab, lab):
     name = write_notebook(lab, ["1", FATAL_CELL, FATAL_CELL])
     death = die_unattended(lab, name, cell_id="cell-2")
@@ -50,6 +52,7 @@ def test_a_death_during_a_lost_connection_is_announced_on_reconnecting(lab_tab, 
     expect(lab_tab.cell(FATAL_LINE).locator(lab_tab.banner)).to_be_in_viewport()
 
 
+@pytest.mark.heavy
 def test_many_deaths_do_not_bury_the_page_and_no_cell_is_guessed(lab_tab, lab):
     twins = write_notebook(lab, [SEGFAULT, SEGFAULT], "twins.ipynb")
     edited = write_notebook(lab, [f"# a new first line\n{FATAL_CELL}"], "edited.ipynb")
@@ -69,6 +72,7 @@ def test_many_deaths_do_not_bury_the_page_and_no_cell_is_guessed(lab_tab, lab):
     expect(lab_tab.cell("string_at(0)").locator(lab_tab.banner)).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_a_death_that_took_the_server_is_announced_by_the_next_one(context, start_own_lab):
     killed, overnight = start_own_lab(), "import time; time.sleep(600)"
     name = write_notebook(killed, ["1", overnight])

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import (
@@ -55,6 +56,7 @@ def test_a_segfault_during_run_all(tab, lab):
     expect(tab.fatal_line).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_the_cells_above_are_run_even_if_asked_for_before_the_restart(lab_tab, lab):
     count_runs = "with open('runs.txt', 'a') as runs:\n    runs.write('x')"
     name = write_notebook(lab, [count_runs, FATAL_CELL])
@@ -69,6 +71,7 @@ def test_the_cells_above_are_run_even_if_asked_for_before_the_restart(lab_tab, l
     expect(lab_tab.banner).not_to_contain_text("are gone")
 
 
+@pytest.mark.heavy
 def test_go_to_cell_in_a_long_windowed_notebook(lab_tab, lab, set_settings):
     set_settings("@jupyterlab/notebook-extension:tracker", windowingMode="full")
     name = write_notebook(lab, [*["# filler"] * 150, FATAL_CELL, *["# filler"] * 50])
@@ -98,6 +101,7 @@ def test_go_to_cell_in_a_long_windowed_notebook(lab_tab, lab, set_settings):
     expect(lab_tab.fatal_line).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_a_kernel_that_never_starts_is_one_toast(tab, lab):
     argv = [sys.executable, "-m", "no_such_kernel_module", "{connection_file}"]
     name = write_notebook(lab, ["1"], kernel=lab.home.add_kernelspec("broken", argv))
@@ -117,6 +121,7 @@ def test_a_kernel_that_never_starts_is_one_toast(tab, lab):
     expect(tab.toasts).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_an_unrelated_dialog_stays_open(tab, lab):
     name = write_notebook(lab, [FATAL_CELL])
     tab.open(name).command("notebook:change-kernel")
@@ -152,6 +157,7 @@ def test_the_stock_dialog_stays_until_there_is_a_diagnosis(lab_tab, lab):
     lab_tab.expect_toast(death)
 
 
+@pytest.mark.heavy
 def test_settings_keep_the_stock_dialog_and_leave_the_cell_alone(lab_tab, lab, set_settings):
     set_settings(SETTINGS, keepRestartDialog=True, markCell=False)
     name = write_notebook(lab, [FATAL_CELL])
@@ -164,6 +170,7 @@ def test_settings_keep_the_stock_dialog_and_leave_the_cell_alone(lab_tab, lab, s
     expect(lab_tab.page.locator(".jp-OutputArea-output")).to_contain_text("KernelDied: ")
 
 
+@pytest.mark.heavy
 def test_do_not_disturb_keeps_the_stock_dialog(lab_tab, lab, set_settings):
     set_settings("@jupyterlab/apputils-extension:notification", doNotDisturbMode=True)
     lab_tab.open(write_notebook(lab, [FATAL_CELL])).run_all()
@@ -184,6 +191,7 @@ def test_a_console_gets_the_toast(lab_tab, lab):
     expect(lab_tab.toasts.get_by_role("button", name="Go to cell")).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_a_page_of_notebook_7_shows_only_its_own_kernel(context, lab):
     name = write_notebook(lab, [FATAL_CELL])
     tab = Frontend(context, lab, "notebook").open(name)

@@ -1,5 +1,6 @@
 """Saved variables are discarded only by an action that says so."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, click
@@ -31,6 +32,7 @@ def test_closing_the_banner_keeps_them_and_discard_asks_first(lab_tab, lab):
     expect(tab.panel).to_contain_text("were discarded on request.")
 
 
+@pytest.mark.heavy
 def test_deleting_their_incident_says_that_it_discards_them(lab_tab, lab):
     kernel = lab.kernel()
     death = crash(kernel, "a = b = 1")

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import click
@@ -24,6 +25,7 @@ def test_a_dead_worker_and_the_way_out(lab_tab, lab):
     assert lab_tab.stock_dialogs_shown() == 0
 
 
+@pytest.mark.heavy
 def test_what_it_is_doing_then_an_ignored_interrupt(tab, lab, load_victim):
     tab.open(write_notebook(lab, [f"answer = 41; {load_victim}", "victim.spin()", USE])).run_all()
     tab.wait_for(lambda: running_count(lab) == 2, "the loop")

@@ -35,6 +35,7 @@ def limited_lab(tmp_path_factory):
     server.stop()
 
 
+@pytest.mark.heavy
 def test_a_warning_offers_to_shut_down_an_idle_kernel_and_to_interrupt(context, limited_lab, app):
     server = limited_lab
     for kernel in server.api("GET", "kernels"):
@@ -108,6 +109,7 @@ def test_a_leak_is_a_toast_with_nothing_to_interrupt(lab_tab, lab):
     expect(lab_tab.toasts.get_by_role("button", name="Interrupt")).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_a_setting_keeps_warnings_to_the_panel(lab_tab, lab, set_settings):
     set_settings(SETTINGS, memoryToasts=False)
     name = write_notebook(lab, ["kept = []", *["kept.append(b'x' * 20 * 2**20)"] * 4])

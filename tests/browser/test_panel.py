@@ -63,6 +63,7 @@ def test_markup_in_output_source_and_file_names_stays_text(tab, lab):
     assert tab.page.evaluate("window.injected") is None
 
 
+@pytest.mark.heavy
 def test_axe_finds_nothing_serious_in_either_theme(tab, lab, axe, set_settings):
     source = aborts_saying("harmless", OPENMP_ERROR)
     name = write_notebook(lab, ["1", source])
@@ -136,6 +137,7 @@ def test_the_detail_view_and_its_actions(lab_tab, lab):
     lab_tab.wait_for(lambda: clipboard() == command, "the command to be copied")
 
 
+@pytest.mark.heavy
 def test_the_list_groups_repeats_filters_and_marks_the_unseen(lab_tab, lab):
     name = write_notebook(lab, [FATAL_CELL])
     lab_tab.open(name).open_panel()
@@ -178,6 +180,7 @@ def test_an_error_is_listed_without_a_toast(lab_tab, lab):
     assert lab_tab.notifications() == 0
 
 
+@pytest.mark.heavy
 def test_the_panel_is_restored_and_polls_only_while_it_shows(lab_tab):
     page = lab_tab.page
     page.clock.install()
@@ -204,6 +207,7 @@ def test_the_panel_is_restored_and_polls_only_while_it_shows(lab_tab):
     assert requests_in_a_minute() == 0
 
 
+@pytest.mark.heavy
 def test_the_panel_says_when_the_server_extension_is_off(context, start_own_lab, axe):
     server = start_own_lab("--ServerApp.jpserver_extensions=jupyter_kerneldoctor=False")
     tab = Frontend(context, server).open()
@@ -215,6 +219,7 @@ def test_the_panel_says_when_the_server_extension_is_off(context, start_own_lab,
     axe(tab)
 
 
+@pytest.mark.heavy
 def test_the_panel_says_why_it_has_no_answer_and_recovers(lab_tab, axe):
     route, waiting = "**/api/kerneldoctor/incidents?*", []
     page = lab_tab.page

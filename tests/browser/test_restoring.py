@@ -4,6 +4,7 @@ import os
 import re
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
 from jupyter_kerneldoctor.cli.demo import NOTEBOOK
@@ -91,6 +92,7 @@ def test_the_cells_behind_what_is_missing_are_listed_and_never_run(lab_tab, lab)
     expect(listed_cells(tab.panel).get_by_role("button")).to_have_count(2)
 
 
+@pytest.mark.heavy
 def test_a_long_list_is_whole_in_the_panel_and_opens_its_notebook(lab_tab, lab):
     cells = ["rows = (n for n in range(99))", *(f"next(rows)  # {n}." for n in range(55))]
     name = write_notebook(lab, cells)
@@ -108,6 +110,7 @@ def test_a_long_list_is_whole_in_the_panel_and_opens_its_notebook(lab_tab, lab):
     expect_active(lab_tab, "# 54.")
 
 
+@pytest.mark.heavy
 def test_values_restored_from_an_earlier_crash_are_not_offered_to_be_overwritten(lab_tab, lab):
     name = write_notebook(lab, ["answer = 41", FATAL_CELL, "import os; os._exit(1)"])
     lab_tab.open(name).crash(name)
@@ -157,6 +160,7 @@ def test_a_restart_says_first_what_it_would_lose(lab_tab, lab):
     assert kernels(lab)[0]["pid"] != before["pid"]
 
 
+@pytest.mark.heavy
 def test_the_offer_stays_when_the_cell_fails_for_want_of_a_variable(lab_tab, lab):
     name = write_notebook(lab, ["address = 0", "import ctypes; ctypes.string_at(address)"])
     death = lab_tab.open(name).crash(name)
@@ -175,6 +179,7 @@ def test_the_offer_stays_when_the_cell_fails_for_want_of_a_variable(lab_tab, lab
     expect(lab_tab.panel).to_contain_text("were discarded on request.")
 
 
+@pytest.mark.heavy
 def test_a_stuck_kernel_is_restarted_from_the_menu(tab, lab):
     stuck = "import ctypes\nlibc = ctypes.PyDLL(None)\nlibc.mkdir(b'stuck', 0o700)\nlibc.pause()"
     stuck = stuck.replace("stuck", f"stuck-{tab.app}")
@@ -189,6 +194,7 @@ def test_a_stuck_kernel_is_restarted_from_the_menu(tab, lab):
     assert lab.incidents() == []
 
 
+@pytest.mark.heavy
 def test_the_demo_as_it_is_told(lab_tab, lab):
     (lab.home.root / "told.ipynb").write_text(NOTEBOOK.read_text())
     lab_tab.open("told.ipynb")
@@ -203,6 +209,7 @@ def test_the_demo_as_it_is_told(lab_tab, lab):
     expect(lab_tab.cell("Still have")).to_contain_text("Still have 150,000,000 readings")
 
 
+@pytest.mark.heavy
 def test_an_oom_kill_says_why_nothing_is_kept_and_offers_the_guard(context, start_own_lab):
     server = start_own_lab(env={"MEM_LIMIT": "500M"})
     grow = "block = b'x' * (400 << 20)\nimport time; time.sleep(600)"

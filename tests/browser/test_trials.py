@@ -1,5 +1,6 @@
 """From an incident to a proven fix."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import click
@@ -12,6 +13,7 @@ CELLS = [
 ]
 
 
+@pytest.mark.heavy
 def test_from_an_incident_to_a_proven_fix(lab_tab, lab):
     (lab.home.root / "first_loaded.py").write_text("import sys\nok = 'then_loaded' in sys.modules")
     (lab.home.root / "then_loaded.py").write_text("")

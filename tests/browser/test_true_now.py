@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from jupyter_kerneldoctor.cli.demo import NOTEBOOK
@@ -11,6 +12,7 @@ from tests.harness import write_notebook
 SLOW_CRASH = f"import time; print('going', flush=True); time.sleep(1.5)\n{FATAL_CELL}"
 
 
+@pytest.mark.heavy
 def test_a_missing_python_is_one_answer_and_a_way_out(tab, lab):
     kernel = lab.home.add_kernelspec("gone", python="/nowhere/bin/python")
     tab.open(write_notebook(lab, ["1"], kernel=kernel), wait_for_kernel=False)
@@ -25,6 +27,7 @@ def test_a_missing_python_is_one_answer_and_a_way_out(tab, lab):
     expect(tab.toasts).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_a_cell_run_before_the_restart_shows_its_output_and_runs_once(context, start_own_lab, app):
     server = start_own_lab("--KernelRestarter.time_to_dead=6")
     name = write_notebook(server, [FATAL_CELL, "open('runs', 'a').write('x'); print(6 * 7)"])
@@ -53,6 +56,7 @@ def test_a_cell_that_died_in_the_queue_is_said_not_to_have_run(lab_tab, lab):
     expect(lab_tab.cell("6 * 7").locator(".jp-OutputArea")).to_have_text("42")
 
 
+@pytest.mark.heavy
 def test_the_cells_above_are_run_without_one_that_kills(lab_tab, lab):
     exits = "import os; os._exit(3)"
     name = write_notebook(lab, [exits, "print(6 * 7)", FATAL_CELL])
@@ -64,6 +68,7 @@ def test_the_cells_above_are_run_without_one_that_kills(lab_tab, lab):
     assert len(lab.incidents()) == 2
 
 
+@pytest.mark.heavy
 def test_the_demo_recovers_from_its_last_death(lab_tab, lab):
     (lab.home.root / NOTEBOOK.name).write_text(NOTEBOOK.read_text())
     last = [cell["id"] for cell in json.loads(NOTEBOOK.read_text())["cells"]].index("kill")
@@ -74,6 +79,7 @@ def test_the_demo_recovers_from_its_last_death(lab_tab, lab):
     assert len(lab.incidents()) == 1
 
 
+@pytest.mark.heavy
 def test_the_panel_takes_the_focus_ticks_keeps_a_pasted_log_and_names_a_refusal(tab, lab):
     name = write_notebook(lab, [FATAL_CELL])
     die_unattended(lab, name)

@@ -1,5 +1,6 @@
 """Names and marks keep to the code that ran, while the notebook is edited."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, FATAL_LINE, click, die_unattended
@@ -16,6 +17,7 @@ def split_before_line(tab, index, line):
     tab.command("notebook:split-cell-at-cursor")
 
 
+@pytest.mark.heavy
 def test_the_cell_is_named_by_its_place_now_its_heading_and_its_line(tab, lab):
     name = write_notebook(lab, ["## Loading", *["pass"] * 55, "## Training", "pass", FATAL_CELL])
     die_unattended(lab, name, cell_id="cell-58")
@@ -69,6 +71,7 @@ def test_marks_follow_the_code_and_never_move_to_its_twin(tab, lab):
     tab.expect_marked(2)
 
 
+@pytest.mark.heavy
 def test_a_split_is_followed_after_a_reload_and_a_repeated_line_is_told_apart(lab_tab, lab):
     lines = ["import ctypes", "text = b'ok'", "ctypes.string_at(text)", "text = 0"]
     source = "\n".join([*lines, "ctypes.string_at(text)"])
@@ -78,6 +81,7 @@ def test_a_split_is_followed_after_a_reload_and_a_repeated_line_is_told_apart(la
     expect(lab_tab.banner).to_contain_text("this cell, line 2")
 
 
+@pytest.mark.heavy
 def test_a_collapsed_cell_and_a_folded_heading_show_the_banner(tab, lab):
     name = write_notebook(lab, ["## Outer", "pass", FATAL_CELL])
     tab.open(name).select(2)

@@ -1,11 +1,13 @@
 """An incident keeps to its document, and so does what is done to it."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, FATAL_LINE, click, die_unattended
 from tests.harness import SEGFAULT, wait_for, write_notebook
 
 
+@pytest.mark.heavy
 def test_a_renamed_notebook_keeps_its_incidents(tab, lab):
     name = write_notebook(lab, [FATAL_CELL])
     tab.open(name).crash(name)
@@ -40,6 +42,7 @@ def test_a_notebook_that_was_moved_behind_jupyters_back(lab_tab, lab):
     expect(lab_tab.dialog).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_on_a_shared_kernel_the_document_that_ran_the_cell_is_named(lab_tab, lab):
     # Copies, so that not even the cell's id tells them apart.
     first, second = (write_notebook(lab, [FATAL_CELL]) for _ in range(2))
@@ -65,6 +68,7 @@ def test_on_a_shared_kernel_the_document_that_ran_the_cell_is_named(lab_tab, lab
     expect(lab_tab.toasts.filter(has_text=second)).to_be_visible()
 
 
+@pytest.mark.heavy
 def test_namesakes_are_told_apart_and_handled_apart(lab_tab, lab):
     long_words = f"F0101 00:00:00.000000 1 a.cc:1] Check failed: {'very_long_name ' * 12}"
     source = f"import os\nos.write(2, b'{long_words}\\n')\nos.abort()"

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from jupyter_kerneldoctor.system.linux.waits import ProcessWaits
 from jupyter_kerneldoctor.system.live_native_stacks import read_native_stacks
 from tests.harness import wait_for
@@ -56,6 +58,7 @@ def test_each_kind_of_wait_has_its_sentence(kernel):
             stop(kernel, request)
 
 
+@pytest.mark.heavy
 def test_threads_and_workers_have_stacks(server, kernel, load_victim):
     kernel.run(
         f"{load_victim}\nimport multiprocessing, threading, time\n"

@@ -177,6 +177,7 @@ def test_packages_that_were_installed_lately(home, start_server, victim_library)
     assert "just-now" not in str(incident["diagnosis"])
 
 
+@pytest.mark.heavy
 def test_our_commands_run_as_pasted_and_the_log_gives_the_same_verdict(home, start_server):
     server = start_server()
     kernel = server.kernel()

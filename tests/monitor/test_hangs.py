@@ -83,6 +83,7 @@ HEALTHY = [
 ]
 
 
+@pytest.mark.heavy
 def test_deadlocks_are_named_and_healthy_waits_are_not(impatient):
     healthy = [impatient.kernel() for _ in HEALTHY]
     for kernel, source in zip(healthy, HEALTHY, strict=True):

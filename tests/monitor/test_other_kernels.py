@@ -55,6 +55,7 @@ def test_an_operators_default_provisioner_stays_the_default(home, start_server):
     assert kernel.die(SEGFAULT)["exit"]["signal"] == "SIGSEGV"
 
 
+@pytest.mark.heavy
 def test_a_gateway_kernel_is_not_watched_and_says_what_to_do(tmp_path, start_server):
     gateway = Server(Home(tmp_path / "gateway"))
     try:

@@ -58,6 +58,7 @@ def test_a_death_between_cells_belongs_to_none(kernel):
     assert kernel.errors_until_restart() == []
 
 
+@pytest.mark.heavy
 def test_papermill_saves_the_whole_verdict(home, load_victim):
     assert run(
         home, "papermill", "x = 1", f"{load_victim}\nvictim.write_nowhere()", "y = 2"

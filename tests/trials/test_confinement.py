@@ -210,6 +210,7 @@ def test_a_refused_connection_does_not_cost_the_rest_of_its_cell(server):
     assert script.endswith("globals()['at'] = 0\nctypes.string_at(at)\n") and api.connections == 1
 
 
+@pytest.mark.heavy
 def test_landlock_says_when_a_refused_write_is_why(server, tmp_path):
     cell = f"ctypes.string_at(open('{tmp_path}/log', 'a').write(''))"
     result = minimize(server.home, "landlock", die_after(server, ["import ctypes", cell])["id"])
@@ -217,6 +218,7 @@ def test_landlock_says_when_a_refused_write_is_why(server, tmp_path):
     assert result.returncode == 1 and "PermissionError" in said and "A write anywhere else" in said
 
 
+@pytest.mark.heavy
 def test_with_no_confinement_only_imports_are_run(server):
     home, nothing = server.home, "namespaces landlock"
     writes = "open('unprotected.log', 'a').write('x') and 0"

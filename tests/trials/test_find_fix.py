@@ -72,6 +72,7 @@ def test_another_version_is_proven_in_an_overlay(home, start_server, installer):
     server.kernel("env").run("\n".join(cells))
 
 
+@pytest.mark.heavy
 def test_an_order_of_imports(server):
     (server.home.root / "early.py").write_text("import sys\nok = 'late' in sys.modules")
     (server.home.root / "late.py").write_text("")
@@ -91,6 +92,7 @@ os.execv(sys.executable, [sys.executable, "-m", "ipykernel_launcher", "-f", *sys
 """
 
 
+@pytest.mark.heavy
 def test_a_trial_whose_port_was_taken_is_repeated(home, start_server):
     add_experiments(home)
     with Listener(socket.AF_INET, ("127.0.0.1", 0)) as counter:
@@ -103,6 +105,7 @@ def test_a_trial_whose_port_was_taken_is_repeated(home, start_server):
     assert "none of 5 runs with this, and in 5 of 5 without" in result["fix"]["text"]
 
 
+@pytest.mark.heavy
 def test_nothing_is_claimed_where_nothing_works(server):
     result = find_fix(server.home, die_after(server, [SEGFAULT])["id"])
     assert (result["reproduced"], result["trials"], result["fix"]) == (True, [], None)

@@ -60,6 +60,7 @@ def test_a_magic_a_function_and_a_secret(server):
     assert "Shortest script" in report and "a1B2" not in report
 
 
+@pytest.mark.heavy
 def test_it_asks_once_and_shows_all_that_it_may_run(server):
     death = die_after(server, ["import ctypes\nat = [id(0)]", "at[0] = 8", "ctypes.string_at(*at)"])
     ours, theirs = os.openpty()
@@ -143,6 +144,7 @@ def test_the_script_deletes_nothing_that_the_cells_did_not(server):
     assert script == "\n".join(cells) + "\n"
 
 
+@pytest.mark.heavy
 def test_a_trial_has_the_kernels_variables_and_not_the_terminals(home, start_server):
     server = start_server(env={"ADDRESS": "0", "PASSWORD": "correct horse"})
     cell = "os.getenv('SAFE') or ctypes.string_at(int(os.environ['ADDRESS']))"

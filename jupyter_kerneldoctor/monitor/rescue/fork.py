@@ -19,7 +19,7 @@ from ...serial import Json
 from ...system.descriptors import poll
 
 AskProbe = Callable[[bytes, Sequence[int]], bool]  # from any thread; false if there is no probe
-_LISTING_SECONDS = 60
+_LISTING_SECONDS, _LOOK_SECONDS = 60, 1
 _LONGEST_LISTING = 256 << 20
 _F_SETSIG = 10
 
@@ -83,11 +83,15 @@ class Fork:
         except OSError:
             raise RescueError(rescue_reasons.FORK_LOST) from None
 
-    def wait(self) -> None:
-        """Wait for the end of the fork. All that it says meanwhile is a failure of ours."""
-        with contextlib.suppress(OSError):
-            while failure := self._link.recv(4000):
-                report_failure("saving variables", failure.decode(errors="replace"))
+    def wait(self, is_writing: Callable[[], bool]) -> None:
+        """Wait for the end of the fork. All that it says meanwhile is a failure of ours. A worker
+        that a living kernel forked at the same moment would keep the link open."""
+        with contextlib.suppress(OSError, RescueError):
+            while poll(self._link.fileno(), _LOOK_SECONDS) or is_writing():
+                if poll(self._link.fileno(), 0):
+                    if not (failure := self._link.recv(4000)):
+                        return
+                    report_failure("saving variables", failure.decode(errors="replace"))
 
     def kill(self) -> None:
         with contextlib.suppress(OSError):

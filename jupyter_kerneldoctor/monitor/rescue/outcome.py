@@ -54,7 +54,7 @@ class Outcome:
         ]
         missing = {each.part_of or each.name for each in standing}
         earlier_cells = [each for each in before.cells if missing.intersection(each.names)]
-        cells = sorted({*earlier_cells, *self._cells}, key=[*earlier_cells, *self._cells].index)
+        cells = list(dict.fromkeys([*earlier_cells, *self._cells]))
         return replace(
             before,
             state="restored" if self.is_whole else "available",

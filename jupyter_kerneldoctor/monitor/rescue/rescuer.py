@@ -217,6 +217,7 @@ class Rescuer:
         incident = from_json(Incident, stored) if stored else None
         earlier = earlier_save(self._saves.all(), save)
         notes = [reasons.caution(incident)] if incident else []
+        notes += reasons.age(time.time() - save.about.time)
         notes += [reasons.earlier(to_json(earlier.about))] if earlier else []
         runs = self.saver.unstored_runs(save) or [from_json(Run, each) for each in save.cells()]
         note = " ".join(notes) or None

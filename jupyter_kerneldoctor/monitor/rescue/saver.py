@@ -70,7 +70,7 @@ class Saver:
     def follow(self, saving: Saving) -> None:
         """Wait until the fork has ended, and see what it saved."""
         try:
-            saving.fork.wait()
+            saving.fork.wait(saving.save.is_being_written)
             saving.rescue = saving.save.rescue()
             if saving.rescue.state == "none":
                 saving.save.delete()

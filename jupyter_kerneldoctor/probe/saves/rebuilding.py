@@ -9,6 +9,11 @@ import os
 from typing import Any
 
 
+def kernels_own(shell: Any, stdout: object, stderr: object) -> list[object]:
+    """Return the objects that are never saved. The new kernel's take their places, by position."""
+    return [shell.user_global_ns, shell, stdout, stderr, shell.kernel]
+
+
 def empty_cell() -> Any:
     content = None
     cell = (lambda: content).__closure__[0]  # type: ignore[index]

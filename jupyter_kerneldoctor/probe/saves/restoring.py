@@ -12,6 +12,7 @@ from .gaps import Failure
 from .index import read_index
 from .loading import Loader, NotLoaded
 from .parts import FLAT
+from .rebuilding import kernels_own
 
 _LONGEST_CONSTANT = 1000
 _ABSENT = object()
@@ -31,7 +32,7 @@ class Restorer:
         self._variables = {each["name"]: each for each in index.header["variables"]}
         self._wanted = set(request["names"] or self._variables)
         self._overwrites = bool(request["names"] or request["all"])
-        given = [shell.user_global_ns, shell, sys.stdout, sys.stderr]
+        given = kernels_own(shell, sys.stdout, sys.stderr)
         fatal = set(request["fatal"]) - set(request["names"])
         self._loader = Loader(index, descriptors[1], given, self._begin, fatal)
         self._restored: list[str] = []

@@ -97,6 +97,12 @@ class VariablePickler(NotebookPickler):
             return place
         return None
 
+    def reducer_override(self, value: Any) -> Any:
+        # `from getpass import getpass` gives a method of the kernel.
+        if type(value) is types.MethodType and id(value.__self__) in self._shared.given:
+            return getattr, (value.__self__, value.__name__)
+        return super().reducer_override(value)
+
     def _stand_in(self, stand_in: Any) -> object:
         if isinstance(stand_in, str):
             raise Unsavable(stand_in)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.harness import SEGFAULT, wait_for
 from tests.monitor.rescue.helpers import ask_to_restore, crash, folder_of, restart, restore
 
@@ -39,6 +41,7 @@ def test_a_discarded_save_is_gone_and_the_incident_says_why(server, kernel):
     assert not folder_of(incident).exists() and kernel.status()["copy"] is None
 
 
+@pytest.mark.heavy
 def test_a_save_goes_when_its_time_is_up(start_server, home):
     server = start_server("--KernelDoctor.rescue_hours=0.001")
     incident = crash(server.kernel())

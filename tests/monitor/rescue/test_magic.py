@@ -75,6 +75,7 @@ def test_mistakes_get_a_clear_error_and_python_keeps_the_name(launch):
         assert words in kernel.run(code), code
 
 
+@pytest.mark.heavy
 def test_a_variable_that_kills_the_kernel_is_held_back_the_next_time(launch):
     bad = "import ctypes\nclass Bad:\n    def __reduce__(self): return ctypes.string_at, (0,)"
     line = crash(launch(Editor, "run"), f"{bad}\nbad = Bad(); answer = [42] * 99")
