@@ -61,6 +61,7 @@ class Restorer:
         tried = (name for name, skip in self._skipped.items() if skip["why"] != "interrupted")
         earlier.tried.update(tried, self._restored)
         earlier.keep_from(self._loader, index, self._shell.events)
+        del self._loader  # It is in a cycle with this object, and would keep the values alive.
         return {
             "restored": self._restored,
             "skipped": {

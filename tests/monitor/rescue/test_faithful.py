@@ -202,6 +202,9 @@ grid = np.zeros((500, 500)); line = grid[3]; same = grid"""
 
 def test_a_partial_restore_keeps_nothing_alive(kernel):
     setup = "class Big: pass\nfirst = [Big(), bytes(2_000_000)]; second = [first] * 300_000"
-    restore(kernel, crash(kernel, setup), names=["first"])
+    incident = crash(kernel, setup)
+    kernel.await_next_life(incident)
+    kernel.run("import gc; gc.disable()")
+    restore(kernel, incident, names=["first"])
     kernel.run("import weakref; big = weakref.ref(first[0]); del first")
     kernel.run("assert big() is None")
