@@ -20,7 +20,7 @@ from .saver import SavedKernel
 
 _ATTEMPTS = 3
 _READY_SECONDS = 0.25
-_POLITE_SECONDS = 1
+_POLITE_SECONDS, _LAST_SECONDS = 1, 4  # A parked thread waits for 5 s.
 _LIVING_SECONDS = 20
 
 
@@ -61,7 +61,7 @@ class Forker:
                 parked.extend(gil.park(self.pid, threads))
                 if has_answered(_POLITE_SECONDS):
                     return True
-            return has_answered(_POLITE_SECONDS)
+            return has_answered(_LAST_SECONDS)
 
         def between_attempts() -> None:
             if parked:  # It may have been parked with a lock that the fork needs.

@@ -3,6 +3,7 @@ shares its objects with those that are back already. It keeps nothing alive that
 
 from __future__ import annotations
 
+import collections
 import sys
 import types
 import weakref
@@ -21,7 +22,7 @@ class EarlierRestores:
         self.interrupted: set[str | None] = set()
         # The key of an object is its place, and that of a variable's value is its name.
         self._weak: weakref.WeakValueDictionary[int | str, Any] = weakref.WeakValueDictionary()
-        self._strong: dict[int | str, Any] = {}  # lists and the like, which have no weak references
+        self._strong: dict[int | str, Any] = {}  # where a weak reference cannot do
         self._unnamed: dict[str, Any] = {}  # small values that were loaded for another's sake
         self._events: Any = None
 
@@ -42,21 +43,30 @@ class EarlierRestores:
             if record and record["pickle"] + sum(record["buffers"]) < _SMALL_BYTES:
                 self._unnamed[record["name"]] = value
             elif key in awaited or _is_code(value):
-                try:
-                    self._weak[key] = value
-                except TypeError:
-                    self._strong[key] = value
+                is_weak = type(value).__weakrefoffset__ and _base_of(value) is None
+                (self._weak if is_weak else self._strong)[key] = value
         if self._strong and not self._events:
             self._events = events
             events.register("post_run_cell", self._let_go)
 
     def _let_go(self, result: object = None) -> None:
-        for key in list(self._strong):
-            if sys.getrefcount(self._strong[key]) <= 2:
-                del self._strong[key]
+        strong = self._strong
+        ours = collections.Counter(map(id, strong.values()))
+        # The count has one for the call, and an array's base has one for that array.
+        unused = [
+            key for key in strong if sys.getrefcount(strong[key]) <= ours[id(strong[key])] + 1
+        ]
+        for key in unused:
+            if _base_of(strong[key]) is None or sys.getrefcount(_base_of(strong[key])) <= 2:
+                del strong[key]
         if not self._strong:
             self._events.unregister("post_run_cell", self._let_go)
             self._events = None
+
+
+def _base_of(value: Any) -> object:
+    """A view of an array does not keep that array alive, but only the memory under both."""
+    return value.base if type(value).__name__ in ("ndarray", "memmap") else None
 
 
 def _is_code(value: object) -> bool:

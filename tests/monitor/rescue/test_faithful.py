@@ -202,9 +202,13 @@ grid = np.zeros((500, 500)); line = grid[3]; same = grid"""
 
 def test_a_partial_restore_keeps_nothing_alive(kernel):
     setup = "class Big: pass\nfirst = [Big(), bytes(2_000_000)]; second = [first] * 300_000"
+    setup += "\nimport numpy; array = numpy.ones(10**6); view = array[1:]"
     incident = crash(kernel, setup)
     kernel.await_next_life(incident)
     kernel.run("import gc; gc.disable()")
     restore(kernel, incident, names=["first"])
     kernel.run("import weakref; big = weakref.ref(first[0]); del first")
     kernel.run("assert big() is None")
+    restore(kernel, incident, names=["view"])
+    kernel.run("memory = weakref.ref(view.base); del view")
+    kernel.run("assert memory() is None")
