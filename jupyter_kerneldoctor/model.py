@@ -467,6 +467,7 @@ class Rescue:
     saved_count: int = 0
     saved_size: int = 0
     expires: float | None = None
+    reset: tuple[str, ...] = ()  # what restores could not make as it was, outside the variables
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from .. import units
 from ..diagnosis.parsing.terminal_text import one_line
-from ..diagnosis.situation import is_in_allocator
 from ..model import Incident
 from ..serial import Json
+from .reset_reasons import listed, version_change
 
 TURNED_OFF = "Saving variables is turned off (KernelDoctor.rescue)."
 NO_VARIABLES = "The kernel had no variables."
@@ -47,11 +47,22 @@ GONE = "The saved variables are not on this machine any more."
 
 _AT_ONCE = "The kernel ended at once, which leaves no time to save its variables."
 _OUT_OF_MEMORY = "An out-of-memory kill is instant, and leaves no time to save the variables."
+_OVERWRITTEN = "so native code may have written over its data. Check it before you rely on it."
 _SKIPS = {
     "set-since": "The name has been set since, and was left as it is.",
     "fatal": "Rebuilding it killed the new kernel.",
     "file": "{it} an open file.",
     "closed-file": "{it} a file that was closed.",
+    "descriptor": "{it} a {subject}, which stands for a file descriptor of the old kernel.",
+    "descriptor-number": "It is the number of a file descriptor of the old kernel.",
+    "process": "{it} a {subject}, which stands for a process of the old kernel.",
+    "process-number": "It is the id of a process of the old kernel.",
+    "widget": "{it} a widget, whose link to the page ended with the kernel.",
+    "gone": "It stands for a temporary folder that has been removed.",
+    "wild-fault": f"The crash was at a stray address, {_OVERWRITTEN}",
+    "unread-fault": f"The crash may have been at a stray address, {_OVERWRITTEN}",
+    "heap-error": f"The crash came from a corrupted heap, {_OVERWRITTEN}",
+    "version": "It was made by another version of {subject}, and may give wrong results now.",
     "gpu": "{it} data on a GPU, which ended with the kernel.",
     "unpicklable": "{it} a {subject}, which cannot be moved to another process.",
     "gap": "{it} something that an earlier restore could not bring back.",
@@ -72,22 +83,20 @@ _SKIPS = {
 }
 _WORTH_DATING_SECONDS = 600
 _CUTS = {"no-room": "there was no room for the rest", "unsaved": "the save was cut short"}
-HELD = ("set-since", "fatal")
+_MAY_BE_WRONG = ("wild-fault", "unread-fault", "heap-error", "version")
+HELD = ("set-since", "fatal", *_MAY_BE_WRONG)
 NEEDS_NO_RERUN = ("set-since", "closed-file", "interrupted")
 
 
 def for_skip(skip: Json) -> str:
     it = "It holds" if skip.get("is_part") else "It is"
     subject = str(skip.get("subject") or "value").removeprefix("builtins.")[:200]
+    subject = version_change(skip) if skip["why"] == "version" else subject
     return _SKIPS[skip["why"]].format(it=it, subject=subject)
 
 
 def for_gap(name: str, gap: Json) -> str:
     return f"{for_skip(gap)} The rest of {name[:200]} is not affected."
-
-
-def withheld(name: str) -> str:
-    return f"The environment variable {name[:200]} was typed at getpass, so it was not saved."
 
 
 def cut_short(saved: int, count: int, skips: Iterable[Json]) -> str | None:
@@ -175,10 +184,15 @@ def never_held(incident: Incident) -> str:
 def caution(incident: Incident) -> str:
     cell = incident.cell if incident.phase == "executing" and not incident.origin else None
     name = f"In [{cell.execution_count}]" if cell and cell.execution_count else "its cell"
-    text = f"The values are as of the crash{f', in the middle of {name}' if cell else ''}."
-    is_fault = incident.diagnosis.category == "memory-fault"  # and not a refusal of memory
-    if incident.diagnosis.cause == "heap-corruption" or (
-        is_fault and is_in_allocator(incident.native_stack)
-    ):
-        text += " Native code had corrupted memory, so some may be wrong: check what matters."
-    return text
+    return f"The values are as of the crash{f', in the middle of {name}' if cell else ''}."
+
+
+def half_updated(names: Sequence[str]) -> list[str]:
+    text = f"The running cell may have been changing {listed(names)}, which could be half updated."
+    return [text] if names else []
+
+
+def locals_under(holder: str, names: Sequence[str]) -> list[str]:
+    """`names` are the whole paths of the locals that came back."""
+    text = f"The variables of the functions that were running are in `{holder}`: {listed(names)}."
+    return [text] if names else []

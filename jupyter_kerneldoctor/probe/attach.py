@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 from .cells import Cells
+from .changes import Changes
 from .channel import Channel, peer_pid, receive_bytes, receive_with_descriptors
 from .children import Children
 from .faults import Faults
@@ -19,6 +20,7 @@ from .import_hook import ImportHook
 from .own_process import OwnProcess
 from .protocol import PARKING_SIGNALS
 from .requests import Requests
+from .rescue import Rescue
 from .tap import CellEdge, Tap
 
 
@@ -34,7 +36,13 @@ def attach(shell: Any, address: str, hold: bool) -> None:
 def _set_up(shell: Any, channel: Channel, hold: bool) -> None:
     taps = [Tap(stream, channel.memory) for stream in (sys.stdout, sys.stderr) if Tap.fits(stream)]
     faults, imports = Faults(), ImportHook()
-    cells = Cells(shell, channel, OwnProcess(), CellEdge(taps).cross)
+    edge, changes = CellEdge(taps), Changes(shell, channel.contained)
+
+    def cross_edge() -> None:
+        changes.after_cell()
+        edge.cross()
+
+    cells = Cells(shell, channel, OwnProcess(), cross_edge)
     for tap in taps:
         tap.install()
     faults.arm(hold, peer_pid(channel.socket), imports)
@@ -42,7 +50,8 @@ def _set_up(shell: Any, channel: Channel, hold: bool) -> None:
     sys.meta_path.insert(0, imports)
     hook_kernel(shell, channel, cells)
     # Not a threading.Thread: the user's code should not find it among its own.
-    requests = Requests(shell, channel, cells, faults.parking)
+    rescue = Rescue(shell, channel, changes, cells.innermost_frame)
+    requests = Requests(channel, cells, faults.parking, rescue)
     _thread.start_new_thread(channel.contained(_serve), (channel, taps, requests, faults))
     hello = {
         **introduction(shell),

@@ -117,7 +117,7 @@ class Children:
             raise_if_users(error)
         return type(None), ()
 
-    def _on_kill(self, pid: int, number: int) -> None:
+    def _on_kill(self, pid: object = None, number: object = None, *_: object) -> None:
         if not (isinstance(pid, int) and isinstance(number, int) and number):
             return
         if pid <= 0:
@@ -130,7 +130,7 @@ class Children:
         if number not in (signal.SIGTERM, signal.SIGINT):
             self._channel.send(EventName.WORKER_SIGNALLED, pid=abs(pid), signal=int(number))
 
-    def _on_group_kill(self, group: int, number: int) -> None:
+    def _on_group_kill(self, group: object = None, number: object = None, *_: object) -> None:
         self._on_kill(-group if isinstance(group, int) else group, number)
 
     def _on_system(self, status: int, command: object = "") -> None:

@@ -24,6 +24,7 @@ from .protocol import FATAL_SIGNALS, FORK_NAME
 from .signals import Action, set_actions
 
 _F_OFD_SETLK = 37
+_SURVIVED = 7
 _CLONE = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _NOT_A_DEVICE = (b"/dev/shm/", b"/dev/zero")
@@ -56,6 +57,18 @@ def fork_child(work: Callable[[], None]) -> int:
         work()
 
     return fork(child)
+
+
+def can_survive(work: Callable[[], None], seconds: int) -> bool:
+    """Try `work` in a child, since a damaged kernel's memory may crash or hang it."""
+
+    def child() -> None:
+        signal.alarm(seconds)
+        work()
+        os._exit(_SURVIVED)
+
+    pid = fork_child(child)
+    return pid > 0 and os.waitpid(pid, 0)[1] == _SURVIVED << 8
 
 
 def end(pid: int) -> None:

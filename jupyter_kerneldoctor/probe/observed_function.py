@@ -18,7 +18,7 @@ class ObservedFunction:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         try:
-            if self._before and len(arguments) == 2:
+            if self._before:
                 self._before(*arguments)
             result = self._theirs(*arguments, **options)
             if self._after:

@@ -19,6 +19,7 @@ USER_STARTUP_VARIABLE = "KERNELDOCTOR_USER_STARTUP"
 ASK_FOR_STACK, ASK_AFTER_CRASH, ASK_TO_END_FORKS, ASK_TO_UNPARK = b"?", b"!", b"f", b"u"
 ASK_FOR_THREADS = b"t"
 ASK_FOR_FORK, ASK_FOR_LAST_FORK = b"c", b"d"  # each with a socket and a pipe
+ASK_TO_SPARE_FINALIZERS = b"s"  # with the index of a save
 ASK_TO_RESTORE, ANSWER_MAGIC = b"r", b"m"  # each with a socket
 RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
 

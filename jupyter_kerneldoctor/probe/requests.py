@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from . import protocol
 from .cells import Cells
@@ -13,9 +12,9 @@ from .rescue import Rescue
 
 
 class Requests:
-    def __init__(self, shell: Any, channel: Channel, cells: Cells, parking: Parking) -> None:
+    def __init__(self, channel: Channel, cells: Cells, parking: Parking, rescue: Rescue) -> None:
         self._contained, self._cells, self._parking = channel.contained, cells, parking
-        self._rescue = Rescue(shell, channel)
+        self._rescue = rescue
 
     def prepare_thread(self) -> None:
         self._contained(self._rescue.prepare_thread)()
@@ -37,6 +36,8 @@ class Requests:
             restores.links_for_server.put(descriptors[0])
         elif last == protocol.ANSWER_MAGIC and descriptors:
             restores.links_for_magic.put(descriptors[0])
+        elif last == protocol.ASK_TO_SPARE_FINALIZERS and descriptors:
+            self._rescue.finalizers.spare_those_in(descriptors[0])
         elif len(descriptors) == 2:
             self._contained(self._rescue.fork)(*descriptors, last == protocol.ASK_FOR_LAST_FORK)
         else:  # A kernel with no descriptor to spare gets fewer.

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import sys
-from typing import Any
+from types import FrameType
+from typing import Any, Callable
 
 from . import isolation
+from .changes import Changes
 from .channel import Channel
 from .forker import Forker
 from .kernel_fork import KernelFork
@@ -16,19 +17,25 @@ from .malloc_locks import heap_of_this_thread, unlock_arenas
 from .observed_function import ObservedMethod
 from .protocol import FORK_REFUSED
 from .restores import Restores
+from .spared_finalizers import SparedFinalizers
 
 _MOST_PASSWORDS = 100
 
 
 class Rescue:
-    def __init__(self, shell: Any, channel: Channel) -> None:
-        self._shell, self._channel = shell, channel
-        # What cells change is told from this. `imports` are those that an earlier life made.
-        self._at_start = {"path": sys.path[:], "environment": dict(os.environ), "imports": []}
+    def __init__(
+        self,
+        shell: Any,
+        channel: Channel,
+        changes: Changes,
+        innermost_frame: Callable[[], FrameType | None],
+    ) -> None:
+        self._shell, self._channel, self._changes = shell, channel, changes
+        self._innermost_frame = innermost_frame
         self._forks: list[int] = []
         self._forker, self._heap = Forker(), 0
         self._typed: list[str] = []
-        self.restores = Restores(shell, channel, self._at_start)
+        self.restores, self.finalizers = Restores(shell, channel, changes), SparedFinalizers(shell)
         kind = type(shell.kernel)  # Its method takes the place of the standard one, in each cell.
         kind.getpass = ObservedMethod("getpass", kind.getpass, after=self._on_password)
 
@@ -60,7 +67,8 @@ class Rescue:
         if is_dying and self._heap:
             unlock_arenas(self._heap)
         self._channel.open = False
-        KernelFork(self._shell, self._at_start, self._typed, link).live(lifeline, is_dying)
+        fork = KernelFork(self._shell, self._changes, self._typed, self._innermost_frame, link)
+        fork.live(lifeline, is_dying)
 
     def _on_password(self, typed: object, *_: object) -> None:
         if type(typed) is str and typed not in self._typed:

@@ -11,6 +11,7 @@ from socket import socket
 from time import monotonic
 from typing import Any
 
+from .changes import Changes
 from .channel import Channel, receive_with_descriptors
 from .magic import add_restore_magic, usage_error
 from .protocol import RESTORE_MESSAGE, EventName
@@ -22,8 +23,8 @@ _NO_MONITOR = "Kernel Doctor is not watching this kernel any more. Restart it, a
 
 
 class Restores:
-    def __init__(self, shell: Any, channel: Channel, at_start: dict[str, Any]) -> None:
-        self._shell, self._channel, self._at_start = shell, channel, at_start
+    def __init__(self, shell: Any, channel: Channel, changes: Changes) -> None:
+        self._shell, self._channel, self._changes = shell, channel, changes
         self.links_for_server: SimpleQueue[int] = SimpleQueue()
         self.links_for_magic: SimpleQueue[int] = SimpleQueue()
         self._earlier: dict[str, Any] = {}  # by save
@@ -82,9 +83,9 @@ class Restores:
         with saves_modules(request["cloudpickle"]) as load:
             earlier = self._earlier.setdefault(request["save"], load("earlier").EarlierRestores())
             restorer = load("restoring").Restorer(
-                self._shell, request, descriptors, earlier, announce
+                self._shell, self._changes, request, descriptors, earlier, announce
             )
-            return dict(restorer.run(self._at_start))
+            return dict(restorer.run())
 
 
 class _Progress:

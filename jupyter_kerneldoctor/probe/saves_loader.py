@@ -27,8 +27,9 @@ def saves_modules(cloudpickle_folder: str, to_save: bool = False) -> Iterator[Ca
     finally:
         for loaded in [each for each in list(sys.modules) if each.startswith(_PREFIX)]:
             del sys.modules[loaded]
-        for folder in (_SAVES, cloudpickle_folder):
-            sys.path_importer_cache.pop(folder, None)
+        for folder in list(sys.path_importer_cache):
+            if str(folder).startswith(_SAVES) or folder == cloudpickle_folder:
+                del sys.path_importer_cache[folder]
 
 
 def _import(name: str) -> Any:

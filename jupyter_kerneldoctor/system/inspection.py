@@ -103,7 +103,7 @@ def with_copied_stacks(
 
 def _fault_site(held: HeldProcess, mappings: tuple[Mapping, ...]) -> tuple[str, int] | None:
     """Return the library and offset of the fault. For an abort that place means nothing."""
-    for _, address in interruptions(held) if held.signal != signal.SIGABRT else ():
+    for _, address, _ in interruptions(held) if held.signal != signal.SIGABRT else ():
         if (each := mapping_at(mappings, address)) and each.inode and not is_system(each.path):
             return each.path, address - each.start + each.offset
     return None

@@ -18,6 +18,7 @@ from ...model import SCHEMA, Rescue, Skipped, Variable
 from ...probe.saves.index import Index, read_index
 from ...serial import Json, from_json, to_json
 from .. import rescue_reasons as reasons
+from .. import reset_reasons
 from .files import read_json, write_json
 
 FORMAT = 1
@@ -48,6 +49,8 @@ class About:
     pushed_out: int = 0  # this many older saves
     was_restored: bool = False
     fatal: tuple[str, ...] = ()  # Rebuilding these has killed a kernel.
+    damage: str | None = None  # why its arrays may be wrong
+    programs: tuple[str, ...] = ()  # the kernel's subprocesses
     format: int = FORMAT
     schema: int = SCHEMA
 
@@ -169,12 +172,17 @@ class Save:
         index = self.index()
         parts = [
             Skipped(name + gap["path"], reasons.for_gap(name, gap), part_of=name)
-            for name, record in index.records.items()
-            for gap in record["gaps"]
+            for name in index.saved_variables()
+            for gap in index.records[name]["gaps"]
         ]
         whys = _why_missing(index)
         names = (name for name in whys if whys[name]["why"] not in reasons.NEEDS_NO_RERUN)
         return [*(Skipped(name, reasons.for_skip(whys[name])) for name in names), *parts]
+
+    def lost_state(self) -> list[str]:
+        """Say what no save can hold of the kernel's other state."""
+        programs = [("program", each) for each in self.about.programs]
+        return reset_reasons.sentences([*self.index().header["losses"], *programs], {})
 
     def rescue(self) -> Rescue:
         """Say what the save holds, once nothing more is being written."""
@@ -184,8 +192,9 @@ class Save:
             return Rescue("dropped", str(reason))
         variables: list[Json] = index.header["variables"]
         whys, whole = _why_missing(index), self.rescue_while_saving(variables)
-        cut = reasons.cut_short(len(index.records), whole.count, whys.values())
-        if not index.records:
+        saved_count = len(index.saved_variables())
+        cut = reasons.cut_short(saved_count, whole.count, whys.values())
+        if not saved_count:
             return Rescue("none", cut or reasons.NOTHING_SAVABLE)
         skipped = (Skipped(name[:200], reasons.for_skip(whys[name])) for name in whys)
         kept_size = sum(each["size"] for each in variables if each["name"] in index.records)
@@ -194,14 +203,14 @@ class Save:
             reason=" ".join(filter(None, (cut, whole.reason))) or None,
             skipped=tuple(skipped)[:MOST_LISTED],
             saving=False,
-            saved_count=len(index.records),
+            saved_count=saved_count,
             saved_size=min(kept_size, whole.size),
         )
 
 
 def _why_missing(index: Index) -> dict[str, Json]:
     names = (each["name"] for each in index.header["variables"])
-    return {n: index.failures.get(n, {"why": "unsaved"}) for n in names if n not in index.records}
+    return {n: index.failure(n) for n in names if n not in index.records}
 
 
 def is_private(status: os.stat_result) -> bool:

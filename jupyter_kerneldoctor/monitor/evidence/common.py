@@ -10,7 +10,7 @@ from ...incidents.output_masking import OutputMasker, Pieces
 from ...model import Argument, Cell, Evidence, History, Output, OutputPart, RanCell
 from ...system.installs.runtime import with_installer
 from ..state.cell_frames import line_in, users_frames, with_cell_names
-from ..state.cell_log import HISTORY_CHARACTERS, Run
+from ..state.cell_log import HISTORY_CHARACTERS, Run, without_restores
 from ..state.snapshot import Snapshot
 from .blame import Blame
 from .memory import memory_of
@@ -76,13 +76,16 @@ def _arguments(snapshot: Snapshot, blame: Blame) -> tuple[Argument, ...]:
 
 def _history(snapshot: Snapshot, last: Run | None, characters: int) -> History:
     runs = [run for run in snapshot.runs if last is None or run.number <= last.number]
+    if snapshot.inherited_runs:
+        own = (replace(run, source=without_restores(run.source)) for run in runs)
+        runs = [*snapshot.inherited_runs, *own]
     cells: list[RanCell] = []
     for run in reversed(runs):
         characters -= len(run.source)
         if characters < 0 and cells:
             break
         ran = RanCell(run.execution_count, run.source, run.failed, run.interrupted, run.cut)
-        cells.append(replace(ran, stopped_at=line_in(run, run.raised_at)))
+        cells.append(replace(ran, stopped_at=run.stopped_at or line_in(run, run.raised_at)))
     return History(tuple(reversed(cells)), snapshot.dropped_runs + len(runs) - len(cells))
 
 

@@ -10,7 +10,7 @@ from ..state.snapshot import Snapshot
 
 def masker_for(snapshot: Snapshot, command: str = "") -> OutputMasker:
     """`command` is the line of the command whose death is being filed."""
-    sources = [run.source for run in snapshot.runs]
+    sources = [run.source for run in (*snapshot.inherited_runs, *snapshot.runs)]
     commands = (*snapshot.dead_commands, (command, "".join(sources[-1:])))
     arguments = (each for dead in commands for each in _expanded_arguments(*dead))
     return OutputMasker(

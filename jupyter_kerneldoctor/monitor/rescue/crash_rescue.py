@@ -8,6 +8,7 @@ from ...incidents.saves import SaveManager
 from ...incidents.store.incidents import id_suffix
 from ...incidents.store.saves import RescueError
 from ...model import Rescue
+from .damage import damage_in
 from .fork import Fork
 from .saver import SavedKernel, Saver, Saving
 
@@ -36,7 +37,7 @@ class CrashRescue:
 
     def _save(self, fork: Fork, kernel: SavedKernel) -> None:
         try:
-            saving = self._saver.begin(fork, kernel, id_suffix(kernel.life_id)[1:], needs_data=True)
+            saving = self._saver.begin(fork, kernel, id_suffix(kernel.life_id)[1:], is_crash=True)
         except RescueError as reason:
             return self._refuse(str(reason))
         start_thread("following a save", lambda: self._saver.follow(saving))
@@ -51,7 +52,8 @@ class CrashRescue:
 
     def _follow(self, saving: Saving, incident: IncidentHandle) -> None:
         notebook = self._saver.real_path(incident.incident.notebook)
-        saving.save.change(incident=incident.id, notebook=notebook)
+        damage = damage_in(incident.incident, saving.save.about.damage)
+        saving.save.change(incident=incident.id, notebook=notebook, damage=damage)
         has_ended = saving.has_ended.wait(_SMALL_SAVE_SECONDS)
         self._store(incident, saving.rescue)
         if not has_ended:

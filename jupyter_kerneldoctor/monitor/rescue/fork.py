@@ -27,11 +27,12 @@ _F_SETSIG = 10
 class Fork:
     """Until it has begun to save, a fork lives only as long as our end of its lifeline pipe."""
 
-    def __init__(self, ask: AskProbe, request: bytes, memory: int) -> None:
+    def __init__(self, ask: AskProbe, request: bytes, memory: int, programs: tuple[str, ...]):
+        """`programs` are the names of the kernel's child processes."""
         assert sys.platform == "linux"
         import fcntl
 
-        self.memory, self.pid = memory, 0
+        self.memory, self.programs, self.pid = memory, programs, 0
         self._link, theirs = socket.socketpair()
         self._link.setblocking(True)
         self._their_lifeline, self._lifeline = (io.FileIO(end, "r") for end in os.pipe())
@@ -59,7 +60,7 @@ class Fork:
             return bool(word) and self.has_forked(0)
         return False
 
-    def list_variables(self) -> list[Json]:
+    def listing(self) -> Json:
         """Wait for the fork's list of variables. The kernel need not be alive for this."""
         data, deadline = bytearray(), time.monotonic() + _LISTING_SECONDS
         with contextlib.suppress(OSError):
@@ -70,7 +71,7 @@ class Fork:
                 data += piece
         if not data.endswith(b"\n"):
             raise RescueError(rescue_reasons.FORK_LOST)
-        return list(json.loads(data))
+        return dict(json.loads(data))
 
     def begin_saving(self, plan: Json, descriptors: Sequence[int]) -> None:
         """From here on, the fork goes on whatever becomes of this process."""

@@ -1,5 +1,7 @@
 """This module has a kernel fork, whether it is dying, stuck or well. Its calls block."""
 
+import contextlib
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -13,7 +15,7 @@ from ...probe import protocol
 from ...system.linux import gil
 from ...system.linux.hold import Freeze
 from ...system.linux.threads import id_outside, status_of, thread_ids
-from ...system.memory.usage import measure_alone
+from ...system.memory.usage import descendants, measure_alone
 from ..state.kernel_state import KernelState
 from .fork import AskProbe, Fork
 from .saver import SavedKernel
@@ -22,6 +24,8 @@ _ATTEMPTS = 3
 _READY_SECONDS = 0.25
 _POLITE_SECONDS, _LAST_SECONDS = 1, 4  # A parked thread waits for 5 s.
 _LIVING_SECONDS = 20
+_HELPER = re.compile(r"resource_tracker|semaphore_tracker|loky|forkserver|debugpy")
+_MOST_PROGRAMS = 20
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,9 @@ class Forker:
         """Try a few times, because a fork can hang at once on a lock that another thread had."""
         if not self.is_wanted:
             raise RescueError(rescue_reasons.TURNED_OFF)
-        memory = self._memory()
+        memory, programs = self._memory(), _programs_of(self.pid)
         for _ in range(_ATTEMPTS):
-            fork = Fork(self.ask, request, memory)
+            fork = Fork(self.ask, request, memory, programs)
             has_forked = wait_for_probe(fork.has_forked)
             if has_forked and _becomes_ready(fork):
                 return fork
@@ -112,9 +116,21 @@ def forker_for(state: KernelState, ask: AskProbe, is_wanted: bool) -> Forker | N
 
 
 def saved_kernel(state: KernelState) -> SavedKernel:
-    launch, runs = state.launch, state.cells.runs()
+    launch, runs = state.launch, (*state.inherited_runs, *state.cells.runs())
     limit = launch.memory_limit_variable
     return SavedKernel(launch.kernel_id, launch.life_id, state.notebook, state.runtime, runs, limit)
+
+
+def _programs_of(pid: int) -> tuple[str, ...]:
+    """Name the kernel's subprocesses, but not those that a library starts again by itself."""
+    names = []
+    for child in descendants(pid):
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(child)
+            command = " ".join(process.cmdline())  # A zombie has none.
+            if command and process.name() != protocol.FORK_NAME and not _HELPER.search(command):
+                names.append(process.name())
+    return tuple(dict.fromkeys(names))[:_MOST_PROGRAMS]
 
 
 def _becomes_ready(fork: Fork) -> bool:

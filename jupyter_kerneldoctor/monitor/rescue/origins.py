@@ -46,6 +46,11 @@ class Origins:
         run = self._makers.get(name)
         return Cell(run.id, run.execution_count) if run else None
 
+    def was_changing(self, name: str) -> bool:
+        """Return whether a cell that never ended sets the name, or may change its object."""
+        lines = self._values[name].lines if name in self._values else {}
+        return any(self._runs[at].end is None for at in lines)
+
     def cells(self, names: Collection[str], with_source: bool) -> list[SourceCell]:
         """Return the cells in the order in which they ran. Repeats in a row count as one."""
         touched: dict[int, dict[str, range]] = {}

@@ -17,16 +17,24 @@ from ...incidents.saves import SaveManager
 from ...incidents.store.incidents import IncidentStore
 from ...incidents.store.saves import RescueError, Save
 from ...model import Incident
-from ...probe.protocol import ANSWER_MAGIC, ASK_TO_END_FORKS, ASK_TO_RESTORE, RESTORE_MESSAGE
+from ...probe.protocol import (
+    ANSWER_MAGIC,
+    ASK_TO_END_FORKS,
+    ASK_TO_RESTORE,
+    ASK_TO_SPARE_FINALIZERS,
+    RESTORE_MESSAGE,
+)
 from ...serial import Json, from_json, to_json
 from ..concurrency.loop import MonitorLoop
 from ..concurrency.thread_pool import ThreadPool
 from ..state.cell_log import Run
-from ..state.events import RestoreAsked
+from ..state.events import Emit, RestoreAsked, Restored
 from ..state.kernel_state import KernelState
 from .crash_rescue import CrashRescue
+from .damage import damage_in
 from .fork import AskProbe
 from .forker import Forker, forker_for, saved_kernel
+from .inheritance import inherited_runs
 from .outcome import Outcome
 from .restoring import KernelGone, Progress, RestoreLink, Wanted, linked
 from .saver import SavedKernel, Saver, python_of
@@ -40,15 +48,17 @@ _MOST_FATAL = 3
 
 
 class Life(NamedTuple):
-    """A rescue needs these two things of a kernel process."""
+    """A rescue needs these things of a kernel process."""
 
     state: KernelState
     ask_probe: AskProbe
+    emit: Emit
 
 
 class _Target(NamedTuple):
     kernel: SavedKernel
     ask_probe: AskProbe
+    emit: Emit
     connection: Json | None
 
 
@@ -79,7 +89,8 @@ class Rescuer:
 
         def prepare() -> tuple[Forker, tuple[int, ...]]:
             life = self._latest_life(kernel_id)
-            forker = life and not life.state.is_dying and forker_for(*life, self._settings.rescue)
+            is_alive = life and not life.state.is_dying
+            forker = life and is_alive and forker_for(*life[:2], self._settings.rescue)
             if not (life and forker):
                 raise RescueError(reasons.CANNOT_SAVE)
             return forker, tuple(filter(None, life.state.cells.running))
@@ -87,10 +98,10 @@ class Rescuer:
         forker, threads = self._loop.ask(prepare).result(_LOOP_SECONDS)
         fork, is_stuck = forker.of_living(threads)
         try:
-            saving = self.saver.begin(fork, forker.kernel, os.urandom(4).hex(), needs_data=False)
+            saving = self.saver.begin(fork, forker.kernel, os.urandom(4).hex(), is_crash=False)
             if is_stuck:
                 start_thread("following a save", lambda: self.saver.follow(saving))
-                return {"stuck": True, "lost": []}
+                return {"stuck": True, "lost": [], "reset": []}
             self.saver.follow(saving)
         finally:
             if not is_stuck:
@@ -100,7 +111,10 @@ class Rescuer:
         for other in self.saver.waiting_for(kernel_id):
             if other is not saving and other.save.about.life_id == forker.kernel.life_id:
                 self._saves.delete(other.save, reasons.DISCARDED)
-        return {"stuck": False, "lost": to_json(saving.save.losses())}
+        with saving.save.opened() as (index, _):
+            forker.ask(ASK_TO_SPARE_FINALIZERS, [index])
+        lost, reset = to_json(saving.save.losses()), saving.save.lost_state()
+        return {"stuck": False, "lost": lost, "reset": reset}
 
     def latest_save(self, kernel_id: str) -> Save:
         own = (each for each in self._saves.all() if each.about.kernel_id == kernel_id)
@@ -196,7 +210,7 @@ class Rescuer:
                 raise RescueError(reasons.CANNOT_RESTORE)
             is_new = state.launch.life_id not in spent_lives
             if is_new and state.has_probe and (state.ready_at or not save):
-                return _Target(saved_kernel(state), life.ask_probe, state.connection)
+                return _Target(saved_kernel(state), life.ask_probe, life.emit, state.connection)
             return None
 
         deadline = time.monotonic() + _KERNEL_SECONDS
@@ -212,16 +226,16 @@ class Rescuer:
         save = progress.save
         if (python := python_of(target.kernel.runtime)) != save.about.python:
             raise RescueError(reasons.other_python(save.about.python, python))
-        report = link.restore(wanted, progress)
         stored = save.about.incident and self._store.get(save.about.incident)
         incident = from_json(Incident, stored) if stored else None
+        report = link.restore(wanted, progress, damage_in(incident, save.about.damage))
         earlier = earlier_save(self._saves.all(), save)
         notes = [reasons.caution(incident)] if incident else []
         notes += reasons.age(time.time() - save.about.time)
         notes += [reasons.earlier(to_json(earlier.about))] if earlier else []
         runs = self.saver.unstored_runs(save) or [from_json(Run, each) for each in save.cells()]
-        note = " ".join(notes) or None
-        outcome = Outcome(report, save.about.count, runs, self._settings.store_source, note)
+        outcome = Outcome(report, save.about, runs, self._settings.store_source, notes)
+        target.emit(Restored(inherited_runs(runs, report["running"]["line"])))
         if incident and incident.rescue:
             self._saves.note(incident.id, outcome.rescue(incident.rescue), is_restore=True)
         if outcome.is_whole:

@@ -67,19 +67,23 @@ class RestoreLink:
             raise RescueError(rescue_reasons.BUSY) from None
         self._link.settimeout(None)
 
-    def restore(self, wanted: Wanted, progress: Progress) -> Json:
+    def restore(self, wanted: Wanted, progress: Progress, damage: str | None) -> Json:
         """Return the kernel's report. The kernel then waits for `close_with`."""
         save = progress.save
         self._await_save(progress)
         _check_names(wanted, save)
         request = {"save": save.about.id, "names": wanted.names, "all": wanted.all}
-        request |= {"fatal": save.about.fatal, "cloudpickle": cloudpickle_folder()}
+        request |= {
+            "fatal": save.about.fatal,
+            "damage": damage,
+            "cloudpickle": cloudpickle_folder(),
+        }
         with save.opened() as descriptors:
             self._send(request, descriptors)
         begun = set()
         while "restored" not in (report := self._receive()):
             begun.add(report["name"])
-            progress.begun, progress.name = len(begun), report["name"]
+            progress.begun, progress.name = min(len(begun), save.about.count), report["name"]
         return report
 
     def close_with(self, last_word: Json) -> None:
@@ -125,8 +129,8 @@ def linked(ask: AskProbe, request: bytes) -> Iterator[RestoreLink]:
 
 def _check_names(wanted: Wanted, save: Save) -> None:
     index = save.index()
-    if not index.records:
+    if not index.saved_variables():
         raise RescueError(save.rescue().reason)
-    known = {each["name"] for each in index.header["variables"]}
+    known = {*(each["name"] for each in index.header["variables"]), *index.header["locals"]}
     if unknown := [name for name in wanted.names if name not in known]:
         raise RescueError(rescue_reasons.unknown_names(unknown))

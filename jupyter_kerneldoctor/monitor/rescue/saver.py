@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from ...system.memory.alarm import seconds_to_limit
 from ...system.memory.cgroups import cgroup_of
 from ...system.memory.limits import parse_size
 from ...system.memory.track import MemoryTrack
+from ..state.cell_frames import line_in
 from ..state.cell_log import Run
 from .fork import Fork
 from .fork_limits import filters
@@ -37,6 +38,7 @@ class SavedKernel:
     runtime: Runtime
     runs: tuple[Run, ...]
     declared_limit: str | None
+    damage: str | None = None  # why its arrays may be wrong
 
 
 @dataclass(eq=False)
@@ -59,10 +61,10 @@ class Saver:
         self._writing: set[Saving] = set()
         saves.on_deleted = self.forget
 
-    def begin(self, fork: Fork, kernel: SavedKernel, save_id: str, needs_data: bool) -> Saving:
+    def begin(self, fork: Fork, kernel: SavedKernel, save_id: str, is_crash: bool) -> Saving:
         """Have the fork write a save, or end it and raise RescueError. This blocks."""
         try:
-            return self._begin(fork, kernel, save_id, needs_data)
+            return self._begin(fork, kernel, save_id, is_crash)
         except BaseException:
             fork.close()
             raise
@@ -115,9 +117,10 @@ class Saver:
                 if largest := max(risky, key=lambda fork: fork.memory, default=None):
                     largest.kill()
 
-    def _begin(self, fork: Fork, kernel: SavedKernel, save_id: str, needs_data: bool) -> Saving:
-        variables = fork.list_variables()
-        if not any(each["role"] != "module" or not needs_data for each in variables):
+    def _begin(self, fork: Fork, kernel: SavedKernel, save_id: str, is_crash: bool) -> Saving:
+        listing = fork.listing()
+        variables = listing["variables"]
+        if not variables or (is_crash and not self._is_worth_offering(listing, kernel)):
             raise RescueError(rescue_reasons.NO_VARIABLES)
         cgroup, keeps_source = cgroup_of(fork.pid), self._settings.store_source
         in_cgroup = (
@@ -125,7 +128,8 @@ class Saver:
         )
         declared = (parse_size(kernel.declared_limit) or _NO_LIMIT) - fork.memory
         spare = max(min(in_cgroup, declared, psutil.virtual_memory().available), 0)
-        save, room = self._saves.place(self._about(save_id, kernel, variables), fork.memory, spare)
+        about = replace(self._about(save_id, kernel, variables), programs=fork.programs)
+        save, room = self._saves.place(about, fork.memory, spare)
         plan = {
             "cloudpickle": cloudpickle_folder(),
             "scratch": str(save.folder / "scratch"),
@@ -152,6 +156,14 @@ class Saver:
         self._writing.add(saving)
         return saving
 
+    def _is_worth_offering(self, listing: Json, kernel: SavedKernel) -> bool:
+        """A kernel with only imports may still have set options. Its save must not take the place
+        of one with data, which is still waiting to be restored."""
+        if any(each["role"] != "module" for each in listing["variables"]):
+            return True
+        has_worked = not listing["has_only_imported"] or any(run.end for run in kernel.runs)
+        return has_worked and not self.waiting_for(kernel.id)
+
     def _about(self, save_id: str, kernel: SavedKernel, variables: list[Json]) -> About:
         now, runtime = time.time(), kernel.runtime
         return About(
@@ -166,6 +178,7 @@ class Saver:
             self.real_path(kernel.notebook),
             len(variables),
             sum({each["owner"]: each["size"] for each in variables}.values()),
+            damage=kernel.damage,
         )
 
 
@@ -181,7 +194,8 @@ def cloudpickle_folder() -> str:
 
 def _stored(run: Run) -> Json:
     names = ("start", "end", "source", "execution_count", "id", "cut", "failed", "interrupted")
-    return {name: to_json(getattr(run, name)) for name in names}
+    fields = {name: to_json(getattr(run, name)) for name in names}
+    return {**fields, "stopped_at": run.stopped_at or line_in(run, run.raised_at)}
 
 
 def _made_by_running_cells(runs: tuple[Run, ...]) -> list[str]:

@@ -16,6 +16,7 @@ from ...system.inspection import (
     with_changed_libraries,
     with_copied_stacks,
 )
+from ...system.linux.fault_site import faulted_at_wild_address
 from ...system.linux.hold import (
     Freeze,
     HeldProcess,
@@ -27,6 +28,7 @@ from ...system.linux.hold import (
 from ...system.linux.threads import id_outside, status_of
 from ...system.memory.usage import descendants
 from ..rescue.crash_rescue import CrashRescue
+from ..rescue.damage import damage_from_fault
 from ..rescue.fork import Fork
 from ..rescue.forker import Forker
 from ..state import events
@@ -96,9 +98,10 @@ class CrashHolder:
             try:
                 freeze = holding.enter_context(self._freeze(held, forker))
                 has_cell = self._take_evidence(held, freeze)
+                damage = damage_from_fault(faulted_at_wild_address(held), self._found.findings)
                 if (forker.is_wanted or has_cell) and freeze.let_only_the_probe_run():
                     # The fork comes first, since reading the line can hang on a corrupt heap.
-                    self._fork(forker, lambda: forker.of_crashed(freeze))
+                    self._fork(forker, lambda: forker.of_crashed(freeze), damage)
                     self.has_arguments.clear()
                     self._crash.ask_for_arguments()
                     freeze.wait_for_probe(self.has_arguments.wait, self._seconds)
@@ -137,9 +140,9 @@ class CrashHolder:
                 )
                 self._rescue.refuse(reason)
 
-    def _fork(self, forker: Forker, fork: Callable[[], Fork]) -> None:
+    def _fork(self, forker: Forker, fork: Callable[[], Fork], damage: str | None = None) -> None:
         try:
-            self._rescue.save(fork(), forker.kernel)
+            self._rescue.save(fork(), replace(forker.kernel, damage=damage))
         except RescueError as reason:
             self._rescue.refuse(str(reason))
         self._has_tried_to_fork = True

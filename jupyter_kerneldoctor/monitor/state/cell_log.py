@@ -1,6 +1,9 @@
 """This module records which cells a kernel has run, and which are running."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from ...model import PythonFrame
@@ -9,6 +12,7 @@ from ...system.linux.threads import Thread
 HISTORY_CHARACTERS = 256_000
 _MOST_RUNS = 2000
 _MOST_FILES = 20
+_RESTORE = re.compile(r"^([ \t]*)%restore\b", re.MULTILINE)
 _CLOCK_TICK_SECONDS = 0.011
 
 
@@ -33,6 +37,7 @@ class Run:
     failed: bool = False
     interrupted: bool = False
     raised_at: tuple[PythonFrame, ...] = ()  # the top-level code that an exception passed through
+    stopped_at: int | None = None  # in place of that, for a cell of an earlier life
     memory_before: int | None = None
     memory_after: int | None = None
     # The files that its code was compiled as, each with the number of lines above that code.
@@ -105,6 +110,18 @@ class CellLog:
         if run.number == self._started:
             self.last = run
         return run
+
+
+def latest_runs(runs: Iterable[Run]) -> tuple[Run, ...]:
+    """Return the runs in order, each once, and only as many as a history keeps."""
+    ordered = sorted({run.start: run for run in runs}.values(), key=lambda run: run.start)
+    sizes = accumulate(len(run.source) for run in reversed(ordered[-_MOST_RUNS:]))
+    return tuple(ordered[len(ordered) - sum(size <= HISTORY_CHARACTERS for size in sizes) :])
+
+
+def without_restores(source: str) -> str:
+    """A history that has the old kernel's cells needs no `%restore`, which a script cannot run."""
+    return _RESTORE.sub(r"\1pass  # %restore", source)
 
 
 def was_born_in(run: Run, thread: Thread) -> bool:

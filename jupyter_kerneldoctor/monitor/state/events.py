@@ -108,6 +108,13 @@ class SecretsSet(Event):
 
 
 @dataclass(frozen=True)
+class Restored(Event):
+    """The kernel has variables from a save, which these cells of earlier lives made."""
+
+    runs: tuple[Run, ...]
+
+
+@dataclass(frozen=True)
 class RestoreAsked(Event):
     """A cell has run `%restore`, and waits for the answer."""
 

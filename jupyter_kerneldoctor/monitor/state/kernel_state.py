@@ -10,7 +10,7 @@ from ...serial import Json
 from ...system.inspection import Inspection
 from ...system.memory.track import MemoryTrack
 from . import events
-from .cell_log import CellLog, Run
+from .cell_log import CellLog, Run, latest_runs
 from .events import Event, Sees
 from .output import CapturedOutput
 from .snapshot import Launch, Snapshot, Status
@@ -44,6 +44,7 @@ class KernelState:
         self.cell_that_lost_worker: int | None = None  # by its number
         self.cell_waiting_for_dead_worker: int | None = None
         self.cells = CellLog()
+        self.inherited_runs: tuple[Run, ...] = ()
         self.just_finished: Run | None = None
         self.exit_called_in: Run | None = None
         self.dump: Dump | None = None
@@ -77,6 +78,8 @@ class KernelState:
                 self.memory.add(reading, self.cells.last.start if self.cells.last else 0)
             case events.CodeCompiled(thread, file, source):
                 self.cells.add_file(thread, file, source)
+            case events.Restored(runs):
+                self.inherited_runs = latest_runs([*self.inherited_runs, *runs])
             case events.CallbackRunning(running):
                 self.in_callback = running
             case events.VariablesSized(variables):
@@ -135,6 +138,7 @@ class KernelState:
     def forget_evidence(self) -> None:
         """Free the memory that the evidence takes, once the incident is filed."""
         self.cells, self.memory, self.exit_inspection = CellLog(), MemoryTrack(), None
+        self.inherited_runs = ()
 
     def _finish_cell(self, event: events.CellFinished) -> None:
         self.just_finished = self.cells.finish(
@@ -244,6 +248,7 @@ class KernelState:
             ending_seen=self.ending_seen,
             dead_commands=self.dead_commands,
             secrets=self.secrets,
+            inherited_runs=self.inherited_runs,
         )
 
 

@@ -78,6 +78,7 @@ class Snapshot:
     ending_seen: EndingSeen | None
     dead_commands: tuple[tuple[str, str], ...] = ()  # each line, and its cell's source
     secrets: tuple[str, ...] = ()  # that its cells have put in its environment
+    inherited_runs: tuple[Run, ...] = ()  # of earlier lives, whose variables it has restored
 
     @property
     def has_probe(self) -> bool:

@@ -19,6 +19,7 @@ class EarlierRestores:
     def __init__(self) -> None:
         self.back: dict[str, int] = {}  # the id that each value had
         self.tried: set[str] = set()
+        self.said: set[tuple[str, str]] = set()  # the differences that have been named
         self.interrupted: set[str | None] = set()
         # The key of an object is its place, and that of a variable's value is its name.
         self._weak: weakref.WeakValueDictionary[int | str, Any] = weakref.WeakValueDictionary()
@@ -40,6 +41,8 @@ class EarlierRestores:
         loaded: list[tuple[int | str, Any]] = [*objects.items(), *loader.values.items()]
         for key, value in loaded:
             record = waiting.get(key) if isinstance(key, str) else None
+            if record and "finalized" in record:
+                continue  # It goes now, while its finalizer is silent.
             if record and record["pickle"] + sum(record["buffers"]) < _SMALL_BYTES:
                 self._unnamed[record["name"]] = value
             elif key in awaited or _is_code(value):
@@ -47,9 +50,9 @@ class EarlierRestores:
                 (self._weak if is_weak else self._strong)[key] = value
         if self._strong and not self._events:
             self._events = events
-            events.register("post_run_cell", self._let_go)
+            events.register("post_run_cell", self.let_go)
 
-    def _let_go(self, result: object = None) -> None:
+    def let_go(self, result: object = None) -> None:
         strong = self._strong
         ours = collections.Counter(map(id, strong.values()))
         # The count has one for the call, and an array's base has one for that array.
@@ -59,8 +62,8 @@ class EarlierRestores:
         for key in unused:
             if _base_of(strong[key]) is None or sys.getrefcount(_base_of(strong[key])) <= 2:
                 del strong[key]
-        if not self._strong:
-            self._events.unregister("post_run_cell", self._let_go)
+        if self._events and not self._strong:
+            self._events.unregister("post_run_cell", self.let_go)
             self._events = None
 
 

@@ -10,6 +10,10 @@ class Unsavable(Exception):
     """An object cannot be saved. The argument is the kind of reason."""
 
 
+class Gone(Exception):
+    """The temporary folder that an object stands for has been removed."""
+
+
 def why_not_saved(error: BaseException, last_type: type | None, kind: type) -> dict[str, Any]:
     """`last_type` is the type that was being pickled, within a value of the type `kind`."""
     why = "unpicklable"
@@ -26,6 +30,6 @@ def why_not_saved(error: BaseException, last_type: type | None, kind: type) -> d
 def why_not_rebuilt(error: BaseException) -> dict[str, Any]:
     if isinstance(error, ImportError):
         return {"why": "import", "subject": error.name}
-    if isinstance(error, MemoryError):
-        return {"why": "memory"}
+    if isinstance(error, (MemoryError, Gone)):
+        return {"why": "gone" if isinstance(error, Gone) else "memory"}
     return {"why": "rebuild", "subject": type(error).__name__}

@@ -50,6 +50,15 @@ for _use in _USES.split():
     setattr(NotRestored, f"__{_use}__", NotRestored._refuse)
 
 
+def is_gap(value: object) -> bool:
+    """Each restore loads this module anew, so the class goes by its name."""
+    return type(value).__name__ == "NotRestored"
+
+
+def holds_gap(value: object) -> bool:
+    return is_gap(value) or any(map(is_gap, getattr(value, "__dict__", {}).values()))
+
+
 class GapFinder:
     def __init__(self, try_pickling: TryPickling, untouchable: dict[int, str]) -> None:
         """`try_pickling` takes a value, and the objects to leave out of it by their ids."""

@@ -1,6 +1,6 @@
 """This module reads a save's index, which says where each variable is. The server uses it too.
 
-The index is lines of JSON. The first is the header, each later one is about one variable, and the
+The index is lines of JSON. The first is the header, each later one is about one value, and the
 last is `END`. A line is written after the bytes that it points to, so a save that is cut short at
 any moment is still right.
 """
@@ -16,10 +16,18 @@ _LARGEST_INDEX = 1 << 30
 
 
 class Index(NamedTuple):
-    header: dict[str, Any]  # variables, surroundings and has_numpy
-    records: dict[str, dict[str, Any]]  # of the variables that were saved, in the order written
+    header: dict[str, Any]  # as `Contents.header` describes it
+    records: dict[str, dict[str, Any]]  # of the values that were saved, in the order written
     failures: dict[str, dict[str, Any]]  # of the others, with `why`
     is_finished: bool
+
+    def saved_variables(self) -> list[str]:
+        """The other values are the locals of running functions, and the kernel's state."""
+        variables = {each["name"] for each in self.header["variables"]}
+        return [name for name in self.records if name in variables]
+
+    def failure(self, name: str) -> dict[str, Any]:
+        return self.failures.get(name, {"why": "unsaved"})
 
 
 def read_index(descriptor: int) -> Index:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import ctypes
 import importlib
 import json
 import os
@@ -13,7 +14,7 @@ from itertools import islice
 from typing import Any, Callable, Iterator
 
 from .errors import why_not_rebuilt
-from .gaps import MOST_GAPS, Failure, NotRestored
+from .gaps import MOST_GAPS, Failure, NotRestored, is_gap
 from .index import Index
 from .parts import find_parts
 from .salvaging import Salvager
@@ -27,6 +28,12 @@ class NotLoaded(Exception):
 
 class _Unpickler(pickle.Unpickler):
     object_for: Callable[[Any], object]
+    on_found: Callable[[Any], None]
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        self.on_found(found)
+        return found
 
     def persistent_load(self, reference: Any) -> object:
         return self.object_for(reference)
@@ -37,19 +44,22 @@ class Loader:
         self,
         index: Index,
         descriptor: int,
-        given: list[object],
+        given: list[Any],
         announce: Callable[[str], None],
         fatal: set[str],
     ) -> None:
-        """`announce` gets each name before any of its code runs. `fatal` names are never loaded."""
+        """The last of the `given` is the `Successor`. `announce` gets each name before any of its
+        code runs. `fatal` names are never loaded."""
+        self._successor = given[-1]
         self._index, self._descriptor, self._given = index, descriptor, given
         self._announce, self._fatal = announce, fatal
         self._with_objects = [each for each in index.records.values() if each["objects"]]
         self._first_places = [each["place"] for each in self._with_objects]
         self._needed: dict[str, set[int]] = {}  # the places in a variable that others refer to
         self._may_have_gaps: set[str] = set()
+        self.owners_needed: dict[str, set[str]] = {}  # by the name that needs them
         for name, record in index.records.items():
-            owners = {self.owner(place) for place in record["needs"]}
+            owners = self.owners_needed[name] = {self.owner(place) for place in record["needs"]}
             for place in record["needs"]:
                 self._needed.setdefault(self.owner(place), set()).add(place)
             if record["gaps"] or owners & self._may_have_gaps:
@@ -86,9 +96,10 @@ class Loader:
     def gaps_in(self, name: str) -> list[Failure]:
         if name not in self._may_have_gaps:
             return []
-        found = self._find(self.values[name], lambda part: type(part).__name__ == "NotRestored")
+        found = self._find(self.values[name], is_gap)
         gaps = [{**part._failure, "path": path} for path, part in islice(found, MOST_GAPS)]
-        return gaps or list(self._index.records[name]["gaps"])
+        record = self._index.records[name]
+        return gaps or ([] if "owner" in record else list(record["gaps"]))
 
     def _prerequisites(self, name: str) -> list[str]:
         records, waiting = self._index.records, [name]
@@ -152,19 +163,25 @@ class Loader:
             file.seek(record["at"])
             unpickler = kind(file, *arguments, **options)
             unpickler.object_for = self._object_for
+            unpickler.on_found = self._successor.finalizers.silence
             return unpickler.load(), unpickler.load() if name in self._needed else []
 
-    def _object_for(self, reference: int | str) -> object:
+    def _object_for(self, reference: Any) -> object:
         if isinstance(reference, str):
             return NotRestored(json.loads(reference))
-        return self._given[-reference - 1] if reference < 0 else self.objects[reference]
+        if isinstance(reference, tuple):
+            value, method, *arguments = reference
+            return getattr(self._successor, method)(value, *arguments)
+        found = self._given[-reference - 1] if reference < 0 else self.objects[reference]
+        self._successor.finalizers.silence(found)
+        return found
 
     def _read_buffers(self, record: dict[str, Any]) -> list[Any]:
         """Read straight into the arrays' own memory. Most of the time goes to getting that memory
         from the system, which threads can do side by side."""
-        buffers = [self._allocate(length) for length in record["buffers"]]
+        made = list(map(self._allocate, record["buffers"], record["layouts"]))
         pieces, at = [], record["at"] + record["pickle"]
-        for view in [memoryview(each) for each in buffers]:
+        for _, view in made:
             steps = range(0, len(view), _PIECE_BYTES)
             pieces += [(view[step : step + _PIECE_BYTES], at + step) for step in steps]
             at += len(view)
@@ -173,7 +190,7 @@ class Loader:
                 pieces = list(filter(None, threads.map(self._read_into, pieces)))
         for piece in pieces:
             self._read_into(piece)
-        return buffers
+        return [buffer for buffer, _ in made]
 
     def _read_into(self, piece: tuple[memoryview, int]) -> None:
         view, at = piece
@@ -183,9 +200,19 @@ class Loader:
                 raise EOFError
             view, at = view[count:], at + count
 
-    def _allocate(self, length: int) -> Any:
-        """numpy is preferred, as it asks for huge pages and does not clear them."""
-        with contextlib.suppress(ImportError):
-            if self._index.header["has_numpy"]:
-                return importlib.import_module("numpy").empty(length, "u1")
-        return bytearray(length)
+    def _allocate(self, length: int, layout: list[Any]) -> tuple[Any, memoryview]:
+        """Return a buffer, and a view of its bytes. Where any buffer will do, numpy's is preferred,
+        as it asks for huge pages and does not clear them."""
+        made: Any = None
+        if layout[:1] == ["torch"]:
+            torch = importlib.import_module("torch")
+            tensor = torch.empty(length, dtype=torch.uint8, device="cpu")
+            made = (ctypes.c_ubyte * length).from_address(tensor.data_ptr())
+            made.tensor = tensor
+        elif layout:
+            made = importlib.import_module("numpy").empty(*layout[1:]).ravel(layout[-1]).view("u1")
+        elif self._index.header["has_numpy"]:
+            with contextlib.suppress(ImportError):
+                made = importlib.import_module("numpy").empty(length, "u1")
+        made = bytearray(length) if made is None else made
+        return made, memoryview(made).cast("B")

@@ -28,9 +28,15 @@ def is_container(value: Any) -> bool:
     """Return whether a value is still of use without one of its parts. A library's object is not,
     since it may rely on that part anywhere."""
     owner = value if isinstance(value, (type, types.FunctionType)) else type(value)
-    file = getattr(sys.modules.get(owner.__module__), "__file__", None)
-    is_users = owner.__module__ == "__main__" or (file and not _IN_A_LIBRARY.search(file))
-    return type(value) in _PLAIN_CONTAINERS or bool(is_users)
+    return type(value) in _PLAIN_CONTAINERS or is_users(owner)
+
+
+def is_users(code: Any) -> bool:
+    """Return whether a class or a function comes from a cell or from the user's own module."""
+    module = getattr(code, "__module__", None)
+    file = getattr(sys.modules.get(module or ""), "__file__", None)
+    is_ours = str(module).startswith("_kerneldoctor")
+    return module == "__main__" or bool(file and not (is_ours or _IN_A_LIBRARY.search(file)))
 
 
 def parts_of(value: Any) -> Iterator[tuple[str, Any]]:

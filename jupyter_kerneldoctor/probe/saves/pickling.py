@@ -1,110 +1,120 @@
-"""This module extends cloudpickle to put a notebook's objects back where they were."""
+"""This module extends cloudpickle to put a notebook's objects back where they were, and notes what
+a restore has to know about them."""
 
 from __future__ import annotations
 
 import functools
-import io
 import marshal
-import mmap
 import sys
 import types
+import weakref
 from typing import Any, Callable
 
 import _kerneldoctor_cloudpickle as cloudpickle
 
 from . import rebuilding
-from .errors import Unsavable
+from .objects import definitions, resources
+from .objects.arrays import Arrays
+from .objects.handles import Handles
+from .objects.tensors import Storage, Tensors
+from .parts import is_users
 
 _CELL = type(rebuilding.empty_cell())
 _CACHED_FUNCTION = type(functools.lru_cache()(len))
 _CACHED_PROPERTY = getattr(functools, "cached_property", None)
-_OF_A_FUNCTION = ("qualname", "module", "doc", "defaults", "kwdefaults", "dict", "type_params")
+_RAW = {("array", "array"), ("builtins", "memoryview"), ("numpy", "ndarray"), ("torch", "Tensor")}
+
+
+class _Kind:
+    """This holds what is the same for all instances of a type."""
+
+    def __init__(self, first: object) -> None:
+        self.kind = kind = type(first)
+        bases = {(str(each.__module__), each.__name__) for each in kind.__mro__}
+        self.packages = {module.partition(".")[0] for module, _ in bases}
+        self.is_raw, self.handles = bool(bases & _RAW), Handles(first)
+        self.has_users_finalizer = hasattr(kind, "__del__") and is_users(kind)
+
+
+class Reducers:
+    """The pickles of all variables have these in common."""
+
+    def __init__(self, given: list[Any], values: list[object], changes: Any) -> None:
+        self.namespace, self.changes = given[0], changes
+        self.layout: list[Any] = []  # of the next buffer
+        self.kinds: dict[int, _Kind] = {}
+        numpy, torch = (_loaded(name, "empty") for name in ("numpy", "torch"))
+        self.tensors = torch and Tensors(torch, values, set(map(id, given)), self.layout)
+        self.arrays = numpy and Arrays(numpy, self.tensors, self.layout)
+        self.ndarray = numpy.ndarray if numpy else ()
+        finalized = (each.weakref() for each in list(vars(weakref.finalize)["_registry"].values()))
+        self.finalized = {id(each) for each in finalized if _is_kept_whole(type(each))}
 
 
 class NotebookPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(
-        self,
-        file: object,
-        take_buffer: Callable[[Any], bool],
-        namespace: dict[str, Any],
-        shared_owners: set[int],
-    ) -> None:
-        """`shared_owners` are the ids of the arrays that more than one variable is a view of."""
+    def __init__(self, file: object, take_buffer: Callable[[Any], bool], reducers: Reducers):
         super().__init__(file, buffer_callback=take_buffer)
-        self._namespace, self._shared_owners = namespace, shared_owners
-        self._numpy: Any = sys.modules.get("numpy")
+        self._reducers = reducers
         self.last_type: type | None = None  # After a failure, the likely cause.
+        self.code: bytes | None = None  # the latest function's, which is no buffer of the user's
+        self.is_raw = False
+        self.packages: set[str] = set()
+        self.finalized: list[int] = []  # the ids of objects that a finalizer looks after
+        self.notes: set[tuple[str, str]] = set()  # each a kind of difference, and its subject
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is types.FunctionType and value.__globals__ is self._namespace:
-            return _reduce_function(value)
+        kind, reducers = type(value), self._reducers
+        if kind is types.FunctionType:
+            reduced = definitions.reduce_function(value, reducers.namespace)
+            return super().reducer_override(value) if reduced is NotImplemented else reduced
+        if issubclass(kind, type):
+            theirs = super().reducer_override(value)
+            return definitions.reduce_class(value, theirs, reducers.namespace, reducers.changes)
         if kind is types.CodeType:  # cloudpickle drops the file's name, and so the traceback.
-            return marshal.loads, (marshal.dumps(value),)
+            self.code = marshal.dumps(value)
+            return marshal.loads, (self.code,)
         if kind is _CELL:
-            return _reduce_cell(value)
+            return definitions.reduce_cell(value)
         if kind is _CACHED_FUNCTION and getattr(value, "__module__", None) == "__main__":
             typed = hasattr(value, "cache_parameters") and value.cache_parameters()["typed"]
             return rebuilding.cached_function, (value.__wrapped__, value.cache_info()[2], typed)
         if kind is _CACHED_PROPERTY:
             return kind, (value.func,), {"attrname": value.attrname}
-        if not issubclass(kind, (type, types.FunctionType, types.BuiltinFunctionType)):
-            self.last_type = kind
-            _refuse_if_bound_to_process(value)
-        if self._numpy and (kind is self._numpy.ndarray or kind is self._numpy.memmap):
-            return self._reduce_array(value)
-        return super().reducer_override(value)
+        if kind is Storage:
+            return reducers.tensors.reduce_storage(value)
+        return NotImplemented if kind is types.BuiltinFunctionType else self._reduce_instance(value)
 
-    def _reduce_array(self, array: Any) -> Any:
-        base = array
-        while isinstance(base.base, self._numpy.ndarray):
-            base = base.base
-        is_mapped = isinstance(base.base, mmap.mmap) and getattr(base, "filename", None)
-        is_mapped = is_mapped and base.mode != "c"  # Its changes would be in memory alone.
-        if base is array and is_mapped:
-            mode, order = "r" if array.mode == "r" else "r+", "F" if array.flags.fnc else "C"
-            layout = (array.dtype, mode, array.offset, array.shape, order)
-            file, end = str(array.filename), array.offset + array.nbytes
-            return rebuilding.mapped_array, (file, end, *layout)
-        is_shared = base is not array and (is_mapped or id(base) in self._shared_owners)
-        if not (is_shared and base.flags.forc and array.size) or base.dtype.hasobject:
-            # numpy would copy times twice, where it passes on the memory of numbers.
-            is_times = array.dtype.kind in "mM" and array.flags.forc
-            return (
-                (type(array).view, (array.view("i8"), array.dtype)) if is_times else NotImplemented
-            )
-        offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
-        view = (array.shape, array.dtype, offset, array.strides, array.flags.writeable)
-        return rebuilding.array_view, (base, type(array), *view)
-
-
-def _reduce_function(function: Any) -> Any:
-    """Bind a function to the new namespace, where cloudpickle would freeze its globals."""
-    arguments = (function.__code__, function.__globals__, function.__name__, None)
-    names = [f"__{name}__" for name in (*_OF_A_FUNCTION, "annotations")]
-    state = {name: getattr(function, name) for name in names if hasattr(function, name)}
-    arguments += (function.__closure__,)  # type: ignore[assignment]
-    return types.FunctionType, arguments, state, None, None, rebuilding.set_attributes
+    def _reduce_instance(self, value: Any) -> Any:
+        kind, reducers = type(value), self._reducers
+        self.last_type = kind
+        known = reducers.kinds.get(id(kind)) or reducers.kinds.setdefault(id(kind), _Kind(value))
+        self.is_raw |= known.is_raw
+        if known.has_users_finalizer or id(value) in reducers.finalized:
+            self.finalized.append(id(value))
+        if issubclass(kind, resources.KINDS):
+            return resources.reduce_resource(value)
+        if known.handles.are_possible:
+            known.handles.refuse(value)
+        if known.is_raw and reducers.tensors and issubclass(kind, reducers.tensors.kind):
+            is_plain = reducers.tensors.is_plain(value)
+            if value.grad_fn is not None or not (is_plain or value.grad is None):
+                self.notes.add(("graph", ""))
+            if is_plain:
+                return reducers.tensors.reduce(value)
+        self.packages |= known.packages
+        if kind.__name__ == "BlockValuesRefs":  # pandas's list of those who share some memory
+            return kind, ()
+        return (
+            reducers.arrays.reduce(value) if issubclass(kind, reducers.ndarray) else NotImplemented
+        )
 
 
-def _reduce_cell(cell: Any) -> Any:
-    try:
-        state = {"cell_contents": cell.cell_contents}
-    except ValueError:
-        state = {}
-    return rebuilding.empty_cell, (), state, None, None, rebuilding.set_attributes
+def _loaded(name: str, attribute: str) -> Any:
+    module: Any = sys.modules.get(name)
+    is_whole = type(module) is types.ModuleType and attribute in vars(module)
+    return module if is_whole and not getattr(module.__spec__, "_initializing", False) else None
 
 
-def _refuse_if_bound_to_process(value: Any) -> None:
-    kind = type(value)
-    # cloudpickle would turn a file into a StringIO.
-    if kind.__module__ == "_io" and kind not in (io.BytesIO, io.StringIO):
-        raise Unsavable("closed-file" if getattr(value, "closed", False) else "file")
-    if kind.__name__ == "NotRestored" and kind.__module__.startswith("_kerneldoctor"):
-        raise Unsavable("gap")
-    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-    if tensor and issubclass(kind, tensor):
-        if value.device.type not in ("cpu", "meta"):
-            raise Unsavable("gpu")
-    elif hasattr(kind, "__cuda_array_interface__") and kind.__module__.startswith("cu"):
-        raise Unsavable("gpu")
+def _is_kept_whole(kind: type) -> bool:
+    """A library's object may leave a resource out of its pickle, which then has to be released."""
+    return is_users(kind) or kind.__name__ == "TemporaryDirectory"

@@ -64,7 +64,14 @@ class Salvager(_PythonUnpickler):  # type: ignore[misc]
         self._searched: list[object] = []  # which keeps their ids in use
 
     def persistent_load(self, reference: Any) -> object:
+        if type(reference) is tuple and self.broken and self.holds_broken([reference]):
+            return reference[0]
         return self.object_for(reference)
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        self.on_found(found)
+        return found
 
     def holds_broken(self, inputs: list[Any]) -> bool:
         """An object that was found whole is not searched again, which keeps this linear."""

@@ -21,7 +21,9 @@ class _Sink:
     def __init__(self, output: Output | None, shared: Shared, most_bytes: int, seconds: int):
         self._output, self._passwords = output, shared.passwords
         self._left, self._seconds = most_bytes, seconds
+        self._layout = shared.reducers.layout
         self.buffers: list[memoryview] = []
+        self.layouts: list[list[Any]] = []
 
     def write(self, data: Any) -> None:
         view = data.raw() if hasattr(data, "raw") else memoryview(data)
@@ -35,6 +37,8 @@ class _Sink:
         raw = buffer.raw()
         if len(raw) >= _SMALLEST_APART:
             self.buffers.append(raw)
+            self.layouts.append(self._layout[:])
+        self._layout.clear()
         return len(raw) < _SMALLEST_APART
 
     def pass_on(self, view: memoryview) -> None:
@@ -53,10 +57,12 @@ class VariableSaver:
         self._most_bytes = 4096 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self._always_untouchable: dict[int, str] = {}
 
-    def save(self, name: str, untouchable: dict[int, str], seconds: int) -> Failure | None:
+    def save(
+        self, name: str, value: Any, untouchable: dict[int, str], seconds: int
+    ) -> Failure | None:
         """`untouchable` objects have crashed or hung before. SIGALRM ends this process if `seconds`
         pass with no progress."""
-        value, self._seconds = self._shared.namespace[name], seconds
+        self._seconds = seconds
         self._untouchable = {**self._always_untouchable, **untouchable}
         signal.alarm(seconds)
         failure = self._write(name, value, {})
@@ -64,6 +70,8 @@ class VariableSaver:
             finder = GapFinder(self._try, self._untouchable)
             if failure["why"] != "deep" and finder.mend(value):
                 failure = self._write(name, value, finder.gaps)
+            if failure and id(value) in self._shared.owners:
+                failure = self._write(name, value, {id(value): {**failure, "path": ""}})
             # Only these are known to be no temporary objects, whose ids will be used again.
             for key in untouchable.keys() & {id(value), *finder.gaps}:
                 self._always_untouchable[key] = untouchable[key]
@@ -82,7 +90,8 @@ class VariableSaver:
                 sink.pass_on(buffer)
             record["buffers"] = [len(each) for each in sink.buffers]
             record.update(place=shared.next_place, objects=len(objects), needs=[*pickler.needs])
-            output.add_line({**record, "gaps": [*pickler.gaps.values()]})
+            record["gaps"] = [*pickler.gaps.values()]
+            output.add_line({**record, **self._facts(value, pickler, sink)})
         except BaseException as error:
             output.go_back_to(start)
             shared.forget(objects)
@@ -91,6 +100,18 @@ class VariableSaver:
         sink.buffers.clear()
         shared.add(objects)
         return None
+
+    def _facts(self, value: object, pickler: VariablePickler, sink: _Sink) -> dict[str, Any]:
+        owner = self._shared.owners.get(id(value))
+        facts = {
+            "layouts": sink.layouts,
+            "raw": pickler.is_raw or bool(sink.buffers),
+            "packages": sorted(pickler.packages & self._shared.reducers.changes.packages.keys()),
+            "finalized": pickler.finalized,
+            "notes": sorted(pickler.notes),
+            "owner": owner and owner[:2],
+        }
+        return {name: fact for name, fact in facts.items() if fact}
 
     def _try(self, value: Any, left_out: dict[int, Any]) -> Failure | None:
         sink = _Sink(None, self._shared, self._most_bytes, self._seconds)

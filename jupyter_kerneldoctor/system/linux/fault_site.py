@@ -2,6 +2,7 @@
 only on x86-64, and stands in for the native stack when pystack cannot give one."""
 
 import platform
+import signal
 import struct
 import time
 from collections.abc import Iterator
@@ -11,9 +12,11 @@ from .hold import HeldProcess
 from .memory_map import read_memory
 from .procfs import read_text
 
-# struct ucontext, as far as the code segment: flags, link, 3 words of stack, and the registers.
-_CONTEXT = struct.Struct("<2Q24x120x2Q8xH")
+# struct ucontext: flags, link, 3 words of stack, the registers, the trap's number and its address.
+_CONTEXT = struct.Struct("<2Q24x120x2Q8xH6x8xQ8xQ")
 _USER_CODE_SEGMENT = 0x33
+_BAD_ADDRESS_TRAPS, _PAGE_FAULT = (12, 13), 14  # The first two do not say which address.
+_NULL_BYTES = _STACK_GAP_BYTES = 64 << 10
 _HANDLER_STACK_BYTES = 2048
 _STOP_SECONDS = 0.3
 
@@ -21,6 +24,7 @@ _STOP_SECONDS = 0.3
 class Interruption(NamedTuple):
     stack_pointer: int
     instruction: int
+    is_wild: bool  # The address at fault was neither a null pointer nor the end of the stack.
 
 
 def interruptions(held: HeldProcess) -> Iterator[Interruption]:
@@ -42,9 +46,18 @@ def interruptions(held: HeldProcess) -> Iterator[Interruption]:
         yield found
 
 
+def faulted_at_wild_address(held: HeldProcess) -> bool | None:
+    """Return None if that cannot be read."""
+    if held.is_exiting or held.signal not in (signal.SIGSEGV, signal.SIGBUS):
+        return False
+    return next((each.is_wild for each in interruptions(held)), None)
+
+
 def _nearest_context(stack: bytes) -> Interruption | None:
     for at in range(0, len(stack) - _CONTEXT.size, 8):
-        flags, link, pointer, address, segment = _CONTEXT.unpack_from(stack, at)
-        if flags < 8 and not link and segment == _USER_CODE_SEGMENT and pointer and address:
-            return Interruption(pointer, address)
+        flags, link, pointer, address, segment, trap, fault = _CONTEXT.unpack_from(stack, at)
+        if flags < 8 and not link and segment == _USER_CODE_SEGMENT and pointer:
+            is_plain = fault < _NULL_BYTES or abs(fault - pointer) < _STACK_GAP_BYTES
+            is_wild = trap in _BAD_ADDRESS_TRAPS or (trap == _PAGE_FAULT and not is_plain)
+            return Interruption(pointer, address, is_wild)
     return None

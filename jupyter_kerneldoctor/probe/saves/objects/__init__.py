@@ -1,0 +1,1 @@
+"""This package pickles the kinds of object for which a plain copy would give other results."""
