@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness", "tests.standalone.launchers", "tests.stock.ways")
+pytest.register_assert_rewrite(
+    "tests.harness", "tests.standalone.launchers", "tests.stock.ways", "tests.monitor.rescue.twins"
+)
 
 from tests.harness import Home, Server, build_victim, loading  # noqa: E402
 

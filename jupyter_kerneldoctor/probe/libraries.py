@@ -132,6 +132,12 @@ OPTIONS = {
 }
 
 
+def _write_random_stream(random: Any, values: Values) -> None:
+    # IPython would draw a tip from this stream for each page that connects again after the restart.
+    sys.modules["IPython"].get_ipython().enable_tip = False
+    random.setstate(values["state"])
+
+
 def _write_torch_stream(torch: Any, values: Values) -> None:
     torch.manual_seed(values["seed"])  # It seeds the GPU as well, if that is used later.
     torch.set_rng_state(values["state"])
@@ -142,7 +148,7 @@ STREAMS = {
     "random's stream": Row(
         "random",
         lambda random: {"state": random.getstate()},
-        lambda random, values: random.setstate(values["state"]),
+        _write_random_stream,
         r"random\.(seed|setstate)",
     ),
     "numpy's random stream": Row(

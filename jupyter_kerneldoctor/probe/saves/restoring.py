@@ -55,6 +55,7 @@ class Restorer:
         self._skipped: dict[str, Failure] = {}
         self._gaps: dict[str, list[Failure]] = {}
         self._notes: list[tuple[str, str]] = []
+        self._imported_again: set[str] = set()
         self._current: str | None = None
         self._is_first = not earlier.back
 
@@ -135,6 +136,7 @@ class Restorer:
                 for name, owner in owners
                 if owner and owner[0] not in self._changes.own_modules and self._must_stay(name)
             )
+        self._imported_again = set(filter(self._is_as_imported, names))
         for name in names:
             if name not in modules:
                 self._take(name, may_salvage=False)
@@ -147,8 +149,8 @@ class Restorer:
                 self._take(name, may_salvage=True)
 
     def _take(self, name: str, may_salvage: bool) -> None:
-        must_stay = self._must_stay(name)
-        if must_stay and self._is_back(name):
+        must_stay = self._must_stay(name) and name not in self._imported_again
+        if self._must_stay(name) and self._is_back(name):
             return
         try:
             if must_stay and not self._may_be_the_same(name):
@@ -166,6 +168,13 @@ class Restorer:
         self._shell.user_ns[name] = value
         self._note_back(name, value)
         self._restored.append(name)
+
+    def _is_as_imported(self, name: str) -> bool:
+        """Such a name follows its module's object, which may have to be replaced by its copy."""
+        owner = tuple(self._index.records[name].get("owner", ()))
+        if not owner or owner in self._successor.kept:
+            return False
+        return find_loaded(*owner) is self._users_value(name) is not ABSENT
 
     def _may_be_the_same(self, name: str) -> bool:
         """Only such a value is worth loading, to compare it with the one that the name has now."""
