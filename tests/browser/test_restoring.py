@@ -132,14 +132,33 @@ def test_a_name_that_was_set_since_is_held_back_until_the_user_agrees(lab_tab, l
     expect(tab.banner).to_contain_text("2 of 3 variables are back.")
 
     click(tab.banner, "Restore those held back…")
-    expect(tab.dialog.get_by_role("listitem")).to_have_text(["answer"])
-    click(tab.dialog, "Replace")
+    expect(tab.dialog.get_by_role("listitem")).to_contain_text(["answer: The name has been set"])
+    click(tab.dialog, "Restore")
     expect(tab.banner).to_contain_text("3 variables are back.")
     expect(tab.banner.get_by_role("button", name="Restore")).to_be_hidden()
     use_the_answer(tab, 3)
 
     tab.command("kerneldoctor:show-incident", id=death["id"])
     expect(tab.panel.get_by_role("button", name="Restore again")).to_be_visible()
+
+
+def test_an_array_that_may_be_overwritten_takes_a_second_button(lab_tab, lab):
+    setup = "import threading, time\nanswer = bytearray([41])\n"
+    setup += "threading.Thread(target=time.sleep, args=[600], name='poller', daemon=True).start()"
+    fatal = "import ctypes; ctypes.memset(1 << 40, 0, 8)"
+    name = write_notebook(lab, [setup, fatal, USE.replace("answer + 1", "answer[0] + 1")])
+    tab = lab_tab.open(name)
+    tab.crash(name)
+    click(tab.banner, "Restore 4 variables")
+    expect(tab.banner).to_contain_text("answer: The crash was at a stray address")
+    expect(tab.banner).to_contain_text("Threads do not come back: poller.")
+
+    click(tab.toasts, "Restore those held back…")
+    expect(tab.dialog).to_contain_text("Check it before you rely on it.")
+    click(tab.dialog, "Restore")
+    expect(tab.banner).to_contain_text("4 variables are back.")
+    expect(tab.banner).to_contain_text("Threads do not come back: poller.")
+    use_the_answer(tab, 2)
 
 
 def test_a_restart_says_first_what_it_would_lose(lab_tab, lab):

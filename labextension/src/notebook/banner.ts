@@ -19,7 +19,7 @@ export interface BannerContent {
   fix: Fix | undefined;
   /** What has become of the variables. */
   state: string;
-  /** A line for each that did not come back. */
+  /** A line for each thing that is not as it was. */
   skipped: string[];
   /** The cells behind those, between a heading and a word on those that do not fit. */
   cells: { heading: string; entries: CellEntry[]; more: string } | null;

@@ -8,7 +8,7 @@ import { CommandIDs } from '../ids';
 import { summaryOf } from '../model/naming';
 import { cellIn } from '../model/places';
 import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
-import { keptFor, offerFor, rescueState, restoredFor, skippedLine } from '../rescue/offers';
+import { differencesIn, keptFor, offerFor, rescueState, restoredFor } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { Banner, type BannerContent } from './banner';
 import { foldedHeadingOver, revealCell, widgetOf } from './cells';
@@ -104,7 +104,7 @@ export class CellMarker {
       fix: death.diagnosis.fixes[0],
       isCellHidden: host !== cell,
       offer: offerFor(death, this.context),
-      skipped: restored?.rescue?.skipped.slice(0, MOST_SKIPPED).map(skippedLine) ?? [],
+      skipped: this.firstDifferences(restored),
       cells: restored ? this.cellsBehindMissing(restored) : null,
       state: state ?? rescueState(death, this.context) ?? (death.complete ? lost : ''),
       runAbove: runAbove === 'offered' ? canRun : runAbove
@@ -114,6 +114,12 @@ export class CellMarker {
       // A cell that has never been scrolled to has no editor yet.
       void cell.ready.then(() => marks === this.marks && highlightLine(cell, marks.line ?? null));
     }
+  }
+
+  private firstDifferences(restored: Incident | undefined): string[] {
+    const lines = differencesIn(restored?.rescue);
+    const more = this.context.trans.__('Details lists %1 more.', lines.length - MOST_SKIPPED);
+    return lines.length > MOST_SKIPPED ? [...lines.slice(0, MOST_SKIPPED), more] : lines;
   }
 
   private cellsBehindMissing(restored: Incident): BannerContent['cells'] {

@@ -3,7 +3,7 @@ import React, { useEffect, useState } from 'react';
 import { clockTime, printable, size } from '../format';
 import { CommandIDs } from '../ids';
 import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
-import { keptFor, offerFor, rescueState, restoredFor, skippedLine } from '../rescue/offers';
+import { differencesIn, keptFor, offerFor, rescueState, restoredFor } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { Fold, Hint, Section, TextButton } from './controls';
 import { usePanel } from './view';
@@ -21,7 +21,7 @@ export function Variables({ incident }: { incident: Incident }) {
   }
   const [offer, kept] = [offerFor(incident, context), keptFor(incident, context)];
   const restored = restoredFor(incident, context);
-  const skipped = (restored ?? incident).rescue?.skipped ?? [];
+  const differences = differencesIn((restored ?? incident).rescue);
   const saved = rescue.save ? incident : kept;
   const run = (command: string) => () => void app.commands.execute(command, { id: saved?.id });
   const isBusy = restores.isUnderWay(incident.kernel.id);
@@ -30,10 +30,10 @@ export function Variables({ incident }: { incident: Incident }) {
       <div role="status">
         <Hint>{printable(rescueState(incident, context) ?? rescue.reason ?? '')}</Hint>
       </div>
-      {skipped.length > 0 && (
+      {differences.length > 0 && (
         <ul className="jp-KernelDoctor-skipped">
-          {skipped.map(each => (
-            <li key={each.name}>{skippedLine(each)}</li>
+          {differences.map((line, at) => (
+            <li key={at}>{line}</li>
           ))}
         </ul>
       )}

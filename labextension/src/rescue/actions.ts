@@ -8,7 +8,7 @@ import { printable, shorten } from '../format';
 import { LONGEST_MESSAGE, Toast } from '../notices/toast';
 import type { Incident, Restored } from '../server/model';
 import { cellEntries, cellsHeading, drawCellEntries, type Origin, originOf } from './missing';
-import { heldIn, outcomeWords, progressWords, skippedLine } from './offers';
+import { differencesIn, heldBackOffer, heldIn, outcomeWords, progressWords } from './offers';
 
 const READING_MS = 10_000;
 const MOST_LISTED = 200;
@@ -21,10 +21,11 @@ export async function restore(incident: Incident, context: Context, names?: stri
 
 export async function restoreHeldBack(incident: Incident, context: Context): Promise<void> {
   const { feed, trans } = context;
-  const names = heldIn(await feed.api.incident(incident.id));
-  const words = trans.__('The saved values will replace those that these names have now.');
+  const skipped = heldIn(await feed.api.incident(incident.id));
+  const [names, lines] = [skipped.map(({ name }) => name), differencesIn({ skipped })];
+  const words = trans.__('The saved values will replace any that these names have now.');
   const title = trans.__('Restore the variables that were held back?');
-  if (names.length > 0 && (await confirm(title, words, names, trans.__('Replace')))) {
+  if (names.length > 0 && (await confirm(title, words, lines, trans.__('Restore')))) {
     await restore(incident, context, names);
   }
 }
@@ -42,11 +43,11 @@ export async function restartAndKeep(session: ISessionContext, context: Context)
   const id = session.session?.kernel?.id;
   if (id) {
     const work = async () => {
-      const { lost } = await api.saveKernel(id);
+      const { lost, reset } = await api.saveKernel(id);
       const title = trans.__('Restart and lose these?');
       const words = trans.__('Your other variables will come back, but these cannot be saved.');
-      const lines = lost.map(skippedLine);
-      if (lost.length > 0 && !(await confirm(title, words, lines, trans.__('Restart')))) {
+      const lines = differencesIn({ skipped: lost, reset });
+      if (lines.length > 0 && !(await confirm(title, words, lines, trans.__('Restart')))) {
         await api.discardCopy(id);
         return null;
       }
@@ -94,15 +95,20 @@ function announce(outcome: Restored, origin: Origin, context: Context): void {
     event.preventDefault(); // It stays, as the way back to the list of cells.
     void showOutcome(words, outcome, origin, context);
   };
-  new Toast(shorten(words, LONGEST_MESSAGE), 'warning', [
-    { label: trans.__('Details'), callback: showDetails }
-  ]);
+  const actions = [{ label: trans.__('Details'), callback: showDetails }];
+  if (origin.incident && skipped.some(({ held }) => held)) {
+    const { label, run } = heldBackOffer(origin.incident, context);
+    actions.push({ label, callback: run });
+  }
+  const differs = reset.length > 0 && trans.__('Not everything else is as it was: see Details.');
+  const message = differs ? outcomeWords(restored_count, count, differs, context) : words;
+  new Toast(shorten(message, LONGEST_MESSAGE), 'warning', actions);
 }
 
 function showOutcome(words: string, outcome: Restored, origin: Origin, context: Context) {
   const { trans } = context;
-  const { cells, reset, restored, skipped } = outcome;
-  const body = listing(words, [...reset, ...skipped.map(skippedLine)]);
+  const { cells, restored } = outcome;
+  const body = listing(words, differencesIn(outcome));
   const title = trans.__('Restored variables');
   const dialog = new Dialog({ title, body, buttons: [Dialog.okButton()] });
   let chosen: (() => void) | undefined;

@@ -24,9 +24,21 @@ export function keptFor(incident: Incident, { feed }: Context): Incident | undef
   return incident.rescue ? [incident, ...feed.incidents].find(isKept) : undefined;
 }
 
-/** The names that a restore left in the save, because they had been set since. */
-export function heldIn({ rescue }: Pick<Incident, 'rescue'>): string[] {
-  return rescue?.save ? rescue.skipped.filter(({ held }) => held).map(({ name }) => name) : [];
+/** What a restore left in the save, because it may be wrong or its name had been set since. */
+export function heldIn({ rescue }: Pick<Incident, 'rescue'>): Skipped[] {
+  return rescue?.save ? rescue.skipped.filter(({ held }) => held) : [];
+}
+
+export function heldBackOffer({ id }: Incident, { app, trans }: Context): Offer {
+  return {
+    label: trans.__('Restore those held back…'),
+    run: () => void app.commands.execute(CommandIDs.restoreHeldBack, { id })
+  };
+}
+
+/** A line for each thing that is not as it was: first the variables, then the other state. */
+export function differencesIn(outcome?: { skipped: Skipped[]; reset?: string[] } | null): string[] {
+  return [...(outcome?.skipped ?? []).map(skippedLine), ...(outcome?.reset ?? []).map(printable)];
 }
 
 /** The death whose variables, or some of them, have come back since this one. */
@@ -62,10 +74,7 @@ export function offerFor(incident: Incident, context: Context): Offer | null {
   }
   const restored = restoredFor(incident, context);
   if (restored && heldIn(restored).length > 0) {
-    return {
-      label: trans.__('Restore those held back…'),
-      run: () => void app.commands.execute(CommandIDs.restoreHeldBack, { id: restored.id })
-    };
+    return heldBackOffer(restored, context);
   }
   if (needsGuard(incident) && restores.hasGuard === false) {
     return {
@@ -149,7 +158,7 @@ export function outcomeWords(
   return [words, note].filter(Boolean).join(' ');
 }
 
-export function skippedLine({ name, reason }: Skipped): string {
+function skippedLine({ name, reason }: Skipped): string {
   return printable(`${shorten(name, 2 * LONGEST_NAME)}: ${reason}`);
 }
 

@@ -86,7 +86,7 @@ export class Api {
     return this.json(`kernels/${encodeURIComponent(kernelId)}/activity`);
   }
 
-  saveKernel(id: string): Promise<{ lost: Skipped[] }> {
+  saveKernel(id: string): Promise<{ lost: Skipped[]; reset: string[] }> {
     return this.json(`kernels/${encodeURIComponent(id)}/copy`, { method: 'POST' });
   }
 

@@ -216,6 +216,7 @@ export interface Rescue {
   saved_count?: number;
   saved_size?: number;
   expires?: number | null;
+  reset?: Array<string>;
 }
 export interface Skipped {
   name: string;
