@@ -26,6 +26,9 @@ _SENTENCES = {
     "call": "What these calls set up does not come back, so run them again if you need it: {}.",
     "graph": "These hold tensors that have lost their autograd graph, so compute them again before "
     "you call backward: {}.",
+    "frozen": "These hold copies of your functions, which no longer follow changes to your global "
+    "variables: {}.",
+    "numba-stream": "numba's own random stream does not come back, so seed it again if it matters.",
     "gpu-stream": "The GPU's random stream starts again from its seed.",
     "database": "Tables in an in-memory database do not come back: {}.",
     "thread": "Threads do not come back: {}.",

@@ -15,7 +15,7 @@ from typing import Any, Callable, NamedTuple
 
 from . import libraries, slots
 from .failures import raise_if_users
-from .observed_function import ObservedMethod
+from .observed_function import observed
 
 _IN_A_LIBRARY = re.compile(r"-packages[/\\]")
 _STANDARD = os.path.dirname(os.__file__) + os.sep
@@ -60,7 +60,7 @@ class Changes:
         self._count = len(self._seen)
         self._note = contained(self.note)
         kind: Any = next(each for each in type(shell).__mro__ if "run_code" in vars(each))
-        kind.run_code = ObservedMethod(kind.__module__, kind.run_code, self._before_statement)
+        kind.run_code = observed(kind.run_code, self._before_statement)
 
     def after_cell(self) -> None:
         if self.statement:

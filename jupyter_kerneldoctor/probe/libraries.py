@@ -90,6 +90,17 @@ OPTIONS = {
         r"(matplotlib|seaborn)\.(\w+\.)*(use|update|set\w*)",
         is_of_process=True,
     ),
+    "matplotlib's colour codes": Row(  # seaborn's themes change these.
+        "matplotlib.colors",
+        lambda colors: {code: colors._colors_full_map[code] for code in "bgrmyck"},
+        lambda colors, values: [colors._colors_full_map.__setitem__(*e) for e in values.items()],
+    ),
+    "polars's configuration": Row(
+        "polars",
+        lambda polars: {"value": polars.Config.save()},
+        lambda polars, values: polars.Config.load(values["value"]),
+        r"polars\.(config\.)?Config\.\w+",
+    ),
     "scikit-learn's configuration": Row(
         "sklearn",
         lambda sklearn: sklearn.get_config(),

@@ -3,38 +3,40 @@
 from __future__ import annotations
 
 import functools
-import types
+import operator
 from typing import Any
+
+
+def observed(theirs: Any, before: Any = None, after: Any = None) -> Any:
+    @functools.wraps(theirs)
+    def call(*arguments: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            if before:
+                before(*arguments)
+            result = theirs(*arguments, **options)
+            if after:
+                after(result, *arguments)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        return result
+
+    return call
 
 
 class ObservedFunction:
     """Like a built-in function, this never binds, and pickles by name."""
 
-    def __init__(self, module: str, theirs: Any, before: Any = None, after: Any = None) -> None:
-        functools.update_wrapper(self, theirs)
-        self._theirs, self._before, self._after = theirs, before, after
-        self.__module__ = module
+    __call__ = property(operator.attrgetter("_call"))
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        try:
-            if self._before:
-                self._before(*arguments)
-            result = self._theirs(*arguments, **options)
-            if self._after:
-                self._after(result, *arguments)
-        except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-            raise
-        return result
+    def __init__(self, module: str, theirs: Any, before: Any = None, after: Any = None) -> None:
+        self._theirs, self._call = theirs, observed(theirs, before, after)
+        functools.update_wrapper(self, theirs)  # type: ignore[arg-type]
+        self.__module__ = module
 
     def __reduce__(self) -> str:
         return str(self._theirs.__name__)
 
     def __repr__(self) -> str:
         return repr(self._theirs)
-
-
-class ObservedMethod(ObservedFunction):
-    def __get__(self, instance: object, owner: object = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)

@@ -14,7 +14,7 @@ from .channel import Channel
 from .forker import Forker
 from .kernel_fork import KernelFork
 from .malloc_locks import heap_of_this_thread, unlock_arenas
-from .observed_function import ObservedMethod
+from .observed_function import observed
 from .protocol import FORK_REFUSED
 from .restores import Restores
 from .spared_finalizers import SparedFinalizers
@@ -37,7 +37,7 @@ class Rescue:
         self._typed: list[str] = []
         self.restores, self.finalizers = Restores(shell, channel, changes), SparedFinalizers(shell)
         kind = type(shell.kernel)  # Its method takes the place of the standard one, in each cell.
-        kind.getpass = ObservedMethod("getpass", kind.getpass, after=self._on_password)
+        kind.getpass = observed(kind.getpass, after=self._on_password)
 
     def prepare_thread(self) -> None:
         """Call this on the probe's thread, while the allocator is still well."""

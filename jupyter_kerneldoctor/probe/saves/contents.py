@@ -31,7 +31,7 @@ class Contents:
     ) -> None:
         """`typed` is what `getpass` has returned. `variables` describes the `values`."""
         changes.note_imports()
-        self._shell, self._plan = shell, plan
+        self._shell = shell
         self.changes, self.values, self.passwords = changes, values, Passwords(typed)
         self._text = text = CellText(shell, changes)
         self._own = own_modules.OwnModules(changes)
@@ -39,6 +39,10 @@ class Contents:
         self._readers = {**self._state, **self._own.readers}
         named = {*text.words, *values, *changes.carried.get("adopted", ())}
         self.owners = find_owners(self._own.owners, changes.own_modules, named, text.assigned)
+        # The writer will change its own environment.
+        self._surroundings = surroundings.describe(
+            changes, text, self.passwords, plan["with_source"]
+        )
         last = set(plan["last"])
         self.entries = [{k: v for k, v in each.items() if k != "owner"} for each in variables]
         for role, names in (("state", self._state), ("global", self._own.readers)):
@@ -47,7 +51,6 @@ class Contents:
 
     def header(self) -> dict[str, Any]:
         roles = {role: [e for e in self.entries if e["role"] == role] for role in _ORDER}
-        with_source = self._plan["with_source"]
         return {
             "variables": [e for e in self.entries if e["role"] in ("module", "code", "data")],
             "locals": [each["name"] for each in roles["local"]],
@@ -55,9 +58,7 @@ class Contents:
             "own_modules": self._own.described,
             "packages": versions_of(self.changes),
             "losses": losses.find(self._shell, self.changes, self._text, self._own.sources),
-            "surroundings": surroundings.describe(
-                self.changes, self._text, self.passwords, with_source
-            ),
+            "surroundings": self._surroundings,
             "has_numpy": "numpy" in sys.modules,
         }
 

@@ -164,7 +164,9 @@ class Loader:
             unpickler = kind(file, *arguments, **options)
             unpickler.object_for = self._object_for
             unpickler.on_found = self._successor.finalizers.silence
-            return unpickler.load(), unpickler.load() if name in self._needed else []
+            # statsmodels looks up a formula's names in the frame that loads it.
+            value = eval("load()", self._given[0], {"load": unpickler.load})
+            return value, unpickler.load() if name in self._needed else []
 
     def _object_for(self, reference: Any) -> object:
         if isinstance(reference, str):

@@ -13,7 +13,7 @@ from typing import Any, Callable
 import _kerneldoctor_cloudpickle as cloudpickle
 
 from . import rebuilding
-from .objects import definitions, resources
+from .objects import containers, definitions, resources
 from .objects.arrays import Arrays
 from .objects.handles import Handles
 from .objects.tensors import Storage, Tensors
@@ -34,6 +34,8 @@ class _Kind:
         self.packages = {module.partition(".")[0] for module, _ in bases}
         self.is_raw, self.handles = bool(bases & _RAW), Handles(first)
         self.has_users_finalizer = hasattr(kind, "__del__") and is_users(kind)
+        self.is_plain = containers.is_pickled_by_its_dictionary(kind)
+        self.is_view = any(kind is each for each in containers.KINDS)
 
 
 class Reducers:
@@ -91,6 +93,8 @@ class NotebookPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.is_raw |= known.is_raw
         if known.has_users_finalizer or id(value) in reducers.finalized:
             self.finalized.append(id(value))
+        if known.is_view:
+            return containers.reduce_container(value)
         if issubclass(kind, resources.KINDS):
             return resources.reduce_resource(value)
         if known.handles.are_possible:
@@ -104,9 +108,10 @@ class NotebookPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.packages |= known.packages
         if kind.__name__ == "BlockValuesRefs":  # pandas's list of those who share some memory
             return kind, ()
-        return (
-            reducers.arrays.reduce(value) if issubclass(kind, reducers.ndarray) else NotImplemented
-        )
+        if issubclass(kind, reducers.ndarray):
+            return reducers.arrays.reduce(value)
+        is_plain = known.is_plain and kind not in self.dispatch_table
+        return containers.reduce_if_dictionary_is_shared(value) if is_plain else NotImplemented
 
 
 def _loaded(name: str, attribute: str) -> Any:

@@ -7,6 +7,7 @@ import functools
 import importlib
 import logging
 import os
+import types
 import weakref
 from typing import Any
 
@@ -34,6 +35,19 @@ def set_attributes(target: object, attributes: dict[str, Any]) -> None:
 
 def set_dictionary(target: object, attributes: dict[str, Any]) -> None:
     vars(target).update(attributes)
+
+
+def share_dictionary(target: object, attributes: dict[str, Any]) -> None:
+    object.__setattr__(target, "__dict__", attributes)
+
+
+def read_only_view(mapping: Any) -> Any:
+    return types.MappingProxyType(mapping)
+
+
+def memory_view(memory: Any, *layout: Any) -> memoryview:
+    whole = memoryview(memory)
+    return whole if (whole.format, whole.shape) == layout else whole.cast("B").cast(*layout)
 
 
 def cached_function(function: Any, size: int | None, typed: bool) -> Any:
@@ -110,9 +124,9 @@ def fill_tensor(made: Any, state: tuple[Any, ...]) -> None:
         made.register_hook(hook)
 
 
-def library(kind: Any, file: str | None, types: dict[str, tuple[Any, Any]]) -> Any:
+def library(kind: Any, file: str | None, signatures: dict[str, tuple[Any, Any]]) -> Any:
     loaded = kind(file)
-    for name, (arguments, result) in types.items():
+    for name, (arguments, result) in signatures.items():
         getattr(loaded, name).argtypes, getattr(loaded, name).restype = arguments, result
     return loaded
 

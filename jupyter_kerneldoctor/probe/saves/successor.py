@@ -11,8 +11,10 @@ from .comparing import has_same_contents
 from .finalizers import Finalizers
 from .gaps import is_gap
 from .objects import lazy_copies
+from .objects.containers import is_pickled_by_its_dictionary
 from .parts import FLAT, is_container
 from .paths import find, put
+from .rebuilding import share_dictionary
 
 _MAPPINGS: tuple[Any, ...] = (collections.OrderedDict, dict)
 _COLLECTIONS: tuple[Any, ...] = (list, set, collections.deque, bytearray)
@@ -93,7 +95,9 @@ def _move(copy: Any, present: Any) -> None:
         items = list(base.items(copy) if base in _MAPPINGS else base.__iter__(copy))
         base.clear(present)
         (base.update if base in (*_MAPPINGS, set) else base.extend)(present, items)
-    if kind.__dictoffset__:
+    if is_pickled_by_its_dictionary(kind):
+        share_dictionary(present, vars(copy))
+    elif kind.__dictoffset__:
         attributes = dict(vars(copy))
         vars(present).clear()
         vars(present).update(attributes)

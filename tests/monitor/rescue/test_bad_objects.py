@@ -28,7 +28,8 @@ def test_each_is_skipped_with_its_reason_and_its_cell(server, kernel):
         "closed": "It is a file that was closed.",
         "opened": "It is an open file.",
         "db": "It is a sqlite3.Connection, which cannot be moved to another process.",
-        "links['a']": f"It is a socket.socket, {unmovable} The rest of links is not affected.",
+        "links['a']": "It is a socket.socket, which stands for a file descriptor of the old kernel."
+        " The rest of links is not affected.",
         "links['b']": f"It is a _thread.lock, {unmovable} The rest of links is not affected.",
         "rows": "It is a generator, which cannot be moved to another process.",
         "deep": "It is nested too deeply to be saved.",

@@ -35,16 +35,18 @@ def test_the_kernel_ends_as_it_would_have_and_its_variables_come_back(
 ):
     incident = crash(kernel, f"{load_victim}; answer = 42", fatal)
     assert status in incident["exit"].values()
-    assert "corrupted" not in restore(kernel, incident)["note"]
+    assert restore(kernel, incident)["skipped"] == []
     kernel.run(ANSWER_IS_BACK)
 
 
 @pytest.mark.parametrize("size", [64, 5000], ids=["from-the-cache", "under-the-arenas-lock"])
-def test_a_crash_inside_free_brings_a_warning(kernel, size):
+def test_a_crash_inside_free_holds_back_only_raw_memory(kernel, size):
     twice = "c = ctypes.CDLL(None); c.malloc.restype = ctypes.c_void_p\n"
     twice += f"p = ctypes.c_void_p(c.malloc({size})); c.malloc({size}); c.free(p); c.free(p)"
-    incident = crash(kernel, "import ctypes; answer = 42", twice)
-    assert "corrupted memory" in restore(kernel, incident)["note"]
+    incident = crash(kernel, "import ctypes; answer, raw = 42, bytearray(1)", twice)
+    assert [each["name"] for each in restore(kernel, incident)["skipped"] if each["held"]] == [
+        "raw"
+    ]
     kernel.run(ANSWER_IS_BACK)
 
 
@@ -53,7 +55,7 @@ def test_a_crash_inside_free_brings_a_warning(kernel, size):
     [
         ("answer = 42", "import os; os.kill(os.getpid(), 9)", "ended at once"),
         ("answer = 42", "import os; os._exit(1)", "ended at once"),
-        ("import json", SEGFAULT, "had no variables"),
+        ("pass", "__import__('ctypes').string_at(0)", "had no variables"),
     ],
 )
 def test_with_nothing_to_restore_the_answer_says_why(kernel, setup, fatal, reason):

@@ -86,7 +86,9 @@ def test_what_the_user_has_set_since_stays_and_is_named(server):
     (said,) = restore(kernel, incident)["reset"]
     for each in ("conf.RATE", "working folder", "THREADS", "over in numpy"):
         assert each in said
-    look = "print(conf.RATE, conf.NAME, os.getcwd()[-1], os.environ['THREADS'], *np.geterr().values())"
+    look = (
+        "print(conf.RATE, conf.NAME, os.getcwd()[-1], os.environ['THREADS'], *np.geterr().values())"
+    )
     assert kernel.run(look).stdout == "3 b b 1 raise ignore raise raise\n"
     restore(kernel, incident, all=True)
     assert kernel.run(look).stdout == "2 b a 8 raise raise raise raise\n"

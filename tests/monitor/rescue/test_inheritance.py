@@ -8,11 +8,11 @@ import pytest
 
 from tests.monitor.rescue.helpers import restart
 from tests.trials.helpers import find_fix
+from tests.trials.test_find_fix import add_experiments
 
-FATAL = "if not os.getenv('OMP_NUM_THREADS'): ctypes.string_at(address + offset)"
+FATAL = "if not os.getenv('SAFE'): ctypes.string_at(address + offset)"
 
 
-@pytest.fixture
 def second_death(kernel):
     kernel.run("import ctypes, os\nunused = 1")
     restart(kernel)
@@ -25,15 +25,17 @@ def second_death(kernel):
     return death
 
 
-def test_the_script_crashes_as_the_kernel_did(server, second_death, tmp_path):
+def test_the_script_crashes_as_the_kernel_did(server, kernel, tmp_path):
     script = tmp_path / "crash.py"
-    server.home.cli("script", second_death["id"], "-o", script)
+    server.home.cli("script", second_death(kernel)["id"], "-o", script)
     assert subprocess.run([sys.executable, script], env={}).returncode == -signal.SIGSEGV
 
 
 @pytest.mark.heavy
-def test_minimize_and_find_fix(server, second_death, tmp_path):
-    server.home.cli("minimize", second_death["id"], "--yes", "-o", tmp_path / "short.py")
+def test_minimize_and_find_fix(home, start_server, tmp_path):
+    add_experiments(home)
+    death = second_death(start_server().kernel())
+    home.cli("minimize", death["id"], "--yes", "-o", tmp_path / "short.py")
     lines = (tmp_path / "short.py").read_text().splitlines()
     assert lines[:3] == ["import ctypes, os", "address = 0", "offset = 8"]
-    assert "OMP_NUM_THREADS" in str(find_fix(server.home, second_death["id"])["fix"])
+    assert "SAFE=1" in str(find_fix(home, death["id"])["fix"])

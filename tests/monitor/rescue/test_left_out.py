@@ -42,7 +42,12 @@ def test_threads_tasks_subprocesses_and_tables_are_named(server, kernel):
     server.api("DELETE", f"kerneldoctor/kernels/{kernel.id}/copy")
     after = restore(kernel, kernel.die(SEGFAULT))["reset"]
     for said in (before, after):
-        assert [each.rpartition(": ")[2] for each in said] == ["SQLite.", "poller.", "tick.", "cat."]
+        assert [each.rpartition(": ")[2] for each in said] == [
+            "SQLite.",
+            "poller.",
+            "tick.",
+            "cat.",
+        ]
 
 
 def test_a_working_folder_that_is_gone(server):

@@ -115,7 +115,7 @@ class Author:
     def look(self):
         of_store = "{k: v for k, v in sorted(vars(store).items()) if k.isupper()}"
         values = ", ".join([*self.names, of_store, "Node, Pair, Colour, store.Record"])
-        return f"print(looking.describe([{values}], {{}}))"
+        return f"print(*looking.describe([{values}], {{}}), sep='\\n')"
 
 
 def check_notebook(server, seed):
@@ -128,7 +128,8 @@ def check_notebook(server, seed):
     expected = twins_output(server, case)
     assert [errors for _, errors in expected if errors] == []
     output, answer = restored_output(server, case, way)
-    assert (answer["skipped"], answer["reset"], output) == ([], [], expected)
+    assert (answer["skipped"], answer["reset"]) == ([], [])
+    assert output == expected
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -207,6 +207,21 @@ CASES = {
         ],
         named=("broken",),
     ),
+    "views of containers": Case(
+        [
+            "import argparse, collections, functools, types, weakref\nages = {'a': 1}; raw = bytearray(8)",
+            "names, fixed, numbers = ages.keys(), types.MappingProxyType(ages), memoryview(raw).cast('i')",
+            "order = collections.OrderedDict(b=1, c=2); pairs = order.items()",
+            "given = argparse.Namespace(rate=1); options = vars(given)",
+            "alive = weakref.WeakValueDictionary(given=given)",
+            "@functools.singledispatch\ndef show(it): return 'any'\nshow.register(int, hex); show(1)",
+        ],
+        [
+            "ages['z'] = 2; raw[4] = 3; order.move_to_end('b'); options['rate'] = 4",
+            "print(names, fixed, numbers.tolist(), pairs, given, alive['given'] is given)",
+            "show.register(str, len); print(show(16), show('ab'), show(1.0))",
+        ],
+    ),
     "native libraries": Case(
         ["import ctypes\nmaths = ctypes.CDLL('libm.so.6'); maths.cbrt.restype = ctypes.c_double"],
         ["print(maths.cbrt(ctypes.c_double(8)), maths.ilogb(ctypes.c_double(8)))"],

@@ -169,9 +169,7 @@ class StateRestorer:
         self._changes.first_options.setdefault(title, present)
         # Another version has its own defaults.
         keys = saved["changed"] if self._versions.change_in(row.module) else values
-        different = [
-            key for key in keys if key in present and not is_equal(present[key], values[key])
-        ]
+        different = [key for key in keys if key in present and _differ(present[key], values[key])]
         kept = () if self._overwrites else self._set_options.get(title, ())
         lost = [key for key in saved["changed"] if key not in present or holds_gap(values[key])]
         wanted = {key: values[key] for key in different if key not in (*kept, *lost)}
@@ -218,6 +216,10 @@ class StateRestorer:
         whole = [each for each in saved if not any(map(holds_gap, each))]
         warnings.resetwarnings()
         vars(warnings)["filters"][:] = [*(e for e in self._added_filters if e not in whole), *whole]
+
+
+def _differ(one: object, other: object) -> bool:
+    return not (is_equal(one, other) or has_same_contents(one, other))
 
 
 def _is_as_saved(module: str, path: str, value: object) -> bool:

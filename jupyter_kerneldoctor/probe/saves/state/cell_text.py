@@ -18,7 +18,9 @@ _SETS_UP = re.compile(
     r"|set(?:_|[A-Z]|default|rlimit|trace|profile|switch)\w*|\w*seed\w*"
     r"|(?:enable|disable|register|configure|init|patch|use_)\w*"
 )
-_CARRIED_ELSEWHERE = r"(logging|warnings|os\.environ|sys\.path|faulthandler|polars\.config)\..*"
+_CARRIED_ELSEWHERE = (
+    r"(logging|warnings|os\.environ|sys\.path|faulthandler)\..*|.*register_\w*magic\w*"
+)
 _HANDLES = {
     "descriptor": re.compile(
         r"os\.(open|dup|pipe2?|openpty|memfd_create|eventfd)|(.*\.)?(mkstemp|fileno|openpty|detach)"
@@ -36,6 +38,7 @@ class CellText:
         self.assigned = dict.fromkeys(map(tuple, changes.carried.get("assigned", ())))
         self.setting_calls: dict[str, None] = {}
         self.handles: dict[str, str] = {}  # the names of numbers that stand for something
+        self.compiles_random_numbers = False
         cells, room = [], _MOST_CHARACTERS
         for cell in dict.fromkeys(reversed(shell.history_manager.input_hist_parsed)):
             room -= len(cell)
@@ -56,7 +59,16 @@ class CellText:
             elif isinstance(node, (ast.AugAssign, ast.AnnAssign)) and node.value:
                 self._read_assignment(node.target, node.value)
             elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-                self._read_call(node.value)
+                self._read_call(node.value.func)
+            elif isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+                self._read_decorators(node)
+
+    def _read_decorators(self, node: ast.FunctionDef | ast.ClassDef) -> None:
+        for each in node.decorator_list:
+            decorator = each.func if isinstance(each, ast.Call) else each
+            self._read_call(decorator)
+            if _dotted(decorator).endswith("jit") and "random" in ast.dump(node):
+                self.compiles_random_numbers = True
 
     def _read_assignment(self, target: ast.expr, value: ast.expr) -> None:
         if isinstance(target, (ast.Tuple, ast.List)):
@@ -73,11 +85,11 @@ class CellText:
             if place and isinstance(target, ast.Attribute) and not self._is_covered(place):
                 self.assigned[place] = None
 
-    def _read_call(self, call: ast.Call) -> None:
-        place = self._in_library(call.func)
+    def _read_call(self, function: ast.expr) -> None:
+        place = self._in_library(function)
         sets_up = place and _SETS_UP.fullmatch(place[1].rpartition(".")[2])
         if place and sets_up and not self._is_covered(place):
-            self.setting_calls[_dotted(call.func)] = None
+            self.setting_calls[_dotted(function)] = None
 
     def _is_covered(self, place: tuple[str, str]) -> bool:
         return bool(self._covered.fullmatch(".".join(place)))

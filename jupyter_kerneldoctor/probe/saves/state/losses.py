@@ -30,6 +30,8 @@ def find(shell: Any, changes: Any, text: CellText, own_sources: str) -> list[Los
     for search in (_threads(), _tasks(shell), _in_libraries(f"{text.text}\n{own_sources}")):
         with contextlib.suppress(Exception):
             found += search
+    if text.compiles_random_numbers and "numba" in sys.modules:
+        found.append(("numba-stream", ""))
     if _USES_OUTPUTS.search(text.text):
         found.append(("outputs", ""))
     if changes.untracked_modules:

@@ -12,6 +12,8 @@ from ..paths import find_loaded
 from . import loggers, shell
 from .cell_text import CellText
 
+_CHANGED_BY_THE_WRITER = ("sys", "tempfile")
+
 
 def readers_of_state(ipython: Any, changes: Any, text: CellText) -> dict[str, Callable[[], Any]]:
     found: dict[str, Callable[[], Any]] = {}
@@ -22,7 +24,10 @@ def readers_of_state(ipython: Any, changes: Any, text: CellText) -> dict[str, Ca
     for at, magic in enumerate(changes.magics):
         found[f"magic {at}: %{magic[0]}"] = partial(tuple, magic)
     for module, path in text.assigned:
-        found[f"attribute: {module}:{path}"] = partial(find_loaded, module, path)
+        read = partial(find_loaded, module, path)
+        if module in _CHANGED_BY_THE_WRITER:
+            read = partial(lambda value: value, read())
+        found[f"attribute: {module}:{path}"] = read
     for title in changes.options:
         found[f"options: {title}"] = partial(_read_options, changes, title)
     found["figures: pyplot's figures"] = shell.read_figures
