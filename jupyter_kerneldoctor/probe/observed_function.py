@@ -32,7 +32,7 @@ class ObservedFunction:
 
     def __init__(self, module: str, theirs: Any, before: Any = None, after: Any = None) -> None:
         self._theirs, self._call = theirs, observed(theirs, before, after)
-        functools.update_wrapper(self, theirs)  # type: ignore[arg-type]
+        functools.update_wrapper(self, theirs)
         self.__module__ = module
 
     def __reduce__(self) -> str:

@@ -23,6 +23,7 @@ MAY_DIFFER = {
     "figures": {'cmap="brand"': "colormaps.register"},
     "polars_and_duckdb": {"doubled": "global variables: doubled", "con.": "con:", "long": "DuckDB"},
     "sales_with_pandas": {"in chunks": "chunks:", ".money": "register_dataframe_accessor"},
+    "training_with_torch": {"seen": "set_num_threads"},
     "simulation": {"walk(10)": "numba's own random stream"},
     "text_and_files": {"localtime": "tzset", "pen.": "pen:", "first.": "first:", "db.": "db:"},
 }
@@ -46,16 +47,8 @@ def test_no_result_differs_unless_it_was_named(server, name):
         case = Case(cells[:at], cells[at:], files, run_first)
         output, answer = restored_output(server, case, "crash", spec)
         named = "\n".join([*(f"{each['name']}:" for each in answer["skipped"]), *answer["reset"]])
-        print(
-            f"After cell {at}:",
-            [(e["name"], e["reason"]) for e in answer["skipped"]],
-            answer["reset"],
-        )
         for cell, got, wanted in zip(cells[at:], output, expected[at:], strict=True):
             excuses = [why for word, why in MAY_DIFFER.get(name, {}).items() if word in cell]
             if got != wanted and not any(each in named for each in excuses):
-                unnamed.append((at, cell, got, wanted))
-                print(
-                    "DIFF", at, cell[:70], "\n  GOT", str(got)[:330], "\n  WANT", str(wanted)[:330]
-                )
-    assert not len(unnamed)
+                unnamed.append((at, cell, got, wanted, named))
+    assert unnamed == []

@@ -72,6 +72,8 @@ def test_kernels(version, ipykernel):
         "tests/monitor/test_workers.py",
         "tests/standalone/test_standalone.py",
         "tests/monitor/rescue/test_faithful.py",
+        "tests/monitor/rescue/test_running_functions.py",
+        "tests/monitor/rescue/test_twins.py",
         "tests/monitor/rescue/test_endings.py",
     )
     run_core(sys.executable, *more, KERNELDOCTOR_TEST_KERNEL=str(kernel))

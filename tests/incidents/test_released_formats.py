@@ -77,5 +77,7 @@ def test_a_save_is_restored_whole(upgraded):
 %restore --from 00000001
 assert point.double() == 6 and isinstance(point, Point) and cached(2) == 4 and up() == 1
 assert links["rows"] is rows == [1, 2] and "not restored" in repr(links["lock"])
-assert np.shares_memory(grid, line) and line.sum() == 8192 and str(days[1]) == '1970-01-02'"""
+assert np.shares_memory(grid, line) and line.sum() == 8192 and str(days[1]) == '1970-01-02'
+assert list(keys) == ["rows", "lock"] and options is vars(point) and crashed.work.step == 7
+assert np.geterr()["over"] == "raise" and draw() == 0.13436424411240122"""
     )

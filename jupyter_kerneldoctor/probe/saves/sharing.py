@@ -24,7 +24,7 @@ _SHARED_FROM_LENGTH: dict[type, int] = {str: 4096, bytes: 4096, tuple: 256}
 _HOLDS_NOTHING = re.compile(r"^_thread\.")
 # A library such as polars pickles a function by itself, with copies of the globals that it uses.
 _PICKLED_FUNCTION = re.compile(rb"(?s)_(make|create)_function.{0,9999}__main__")
-_SEARCHED_BYTES = 1 << 16
+_SEARCHED_BYTES = 1 << 18  # It comes after the data.
 _SHORTEST_RAW = 512  # Python keeps shorter bytes apart from the memory of native code.
 
 
@@ -98,7 +98,7 @@ class VariablePickler(NotebookPickler):
                 raise Unsavable("password")
             if kind is bytes and len(value) >= _SHORTEST_RAW and value is not self.code:
                 self.is_raw = True
-                if _PICKLED_FUNCTION.search(value, 0, _SEARCHED_BYTES):
+                if _PICKLED_FUNCTION.search(value, max(len(value) - _SEARCHED_BYTES, 0)):
                     self.notes.add(("frozen", ""))
             if len(value) < _SHARED_FROM_LENGTH[kind]:
                 return None

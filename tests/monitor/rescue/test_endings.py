@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import SEGFAULT, wait_for
+from tests.harness import wait_for
 from tests.monitor.rescue.helpers import ask_to_restore, crash, restart, restore
 
 ANSWER_IS_BACK = "assert answer == 42"

@@ -59,7 +59,8 @@ def test_a_working_folder_that_is_gone(server):
 
 def test_a_with_block_that_the_crash_cut_short_does_not_last(kernel):
     setup = "import ctypes, numpy as np, pandas as pd"
-    fatal = "with np.errstate(all='raise'), pd.option_context('display.max_rows', 1): ctypes.string_at(0)"
+    fatal = "with np.errstate(all='raise'), pd.option_context('display.max_rows', "
+    fatal += "1): ctypes.string_at(0)"
     assert "display.max_rows" in restore(kernel, crash(kernel, setup, fatal))["reset"][0]
     kernel.run("assert (np.geterr()['over'], pd.options.display.max_rows) == ('warn', 60)")
 

@@ -68,7 +68,8 @@ CASES = {
             "import csv, decimal, random, sys, warnings, numpy as np, pandas as pd",
             "random.seed(3); np.random.seed(4); random.gauss(0, 1); np.random.randn()",
             "np.seterr(over='raise'); np.set_printoptions(precision=2, formatter={'int': hex})",
-            "pd.options.display.max_rows = 4; pd.set_option('display.float_format', '{:.1f}'.format)",
+            "pd.options.display.max_rows = 4; "
+            "pd.set_option('display.float_format', '{:.1f}'.format)",
             "decimal.getcontext().prec = 4; sys.setrecursionlimit(4321); csv.field_size_limit(9)",
             "warnings.filterwarnings('error', 'stale')",
         ],
@@ -82,8 +83,10 @@ CASES = {
     ),
     "libraries' objects": Case(
         [
-            "from random import choice, random as draw\nfrom os import environ\nfrom sys import path",
-            "from dataclasses import MISSING\nfrom mimetypes import suffix_map\nfrom numpy.random import rand",
+            "from random import choice, random as draw\nfrom os import environ\n"
+            "from sys import path",
+            "from dataclasses import MISSING\nfrom mimetypes import suffix_map\n"
+            "from numpy.random import rand",
             "import json, string, mimetypes\nsuffix_map['.z9'] = '.zip'; marks = [MISSING]",
             "string.digits = '01'; json.JSONEncoder.default = lambda self, it: 'odd'",
             "get_ipython().ast_node_interactivity = 'all'",
@@ -99,7 +102,8 @@ CASES = {
     ),
     "logging": Case(
         [
-            "import logging, sys\nlogging.basicConfig(stream=sys.stdout, format='%(name)s: %(message)s')",
+            "import logging, sys\n"
+            "logging.basicConfig(stream=sys.stdout, format='%(name)s: %(message)s')",
             "log = logging.getLogger('work'); log.setLevel('INFO')\nimport noisy",
             "file = logging.FileHandler('work.log', 'w'); log.addHandler(file); log.info('first')",
         ],
@@ -108,7 +112,8 @@ CASES = {
             "log.removeHandler(file); log.info('third'); print(open('work.log').read())",
         ],
         {
-            "noisy.py": "import logging, sys\nlog = logging.getLogger('noisy'); log.propagate = False\n"
+            "noisy.py": "import logging, sys\n"
+            "log = logging.getLogger('noisy'); log.propagate = False\n"
             "log.addHandler(logging.StreamHandler(sys.stdout))"
         },
         run_first=(0,),
@@ -118,7 +123,8 @@ CASES = {
             "%load_ext autoreload\n%autoreload 2\n%precision 1\n%alias greet echo hello",
             "import os\nfrom edited import f, Box\nbox = Box()",
             "@get_ipython().register_magic_function\ndef shout(line): print(line.upper())",
-            "def edit(value):\n    text = f'def f(): return {value}\\nclass Box:\\n def g(self): return {value}'\n"
+            "def edit(value):\n    text = f'def f(): return {value}\\nclass Box:\\n"
+            " def g(self): return {value}'\n"
             "    open('edited.py', 'w').write(text); os.utime('edited.py', (0, 2e9 + value))",
             "edit(2)",
             "f()",
@@ -135,7 +141,8 @@ CASES = {
             "import numpy as np\nfrom numpy.lib.stride_tricks import as_strided",
             "def halves(): hidden = np.arange(8); return {'low': hidden[:5], 'high': hidden[3:]}\n"
             "parts = halves()",
-            "big = np.zeros((200, 200)); steps = as_strided(big, (3, 2), (8, 8)); flipped = big[::-1]",
+            "big = np.zeros((200, 200)); steps = as_strided(big, (3, 2), (8, 8)); "
+            "flipped = big[::-1]",
             "raw = bytearray(16); typed = np.frombuffer(raw, 'i4'); masked = np.ma.array(big[0])",
             "cube = np.zeros((2, 3, 4)).transpose(1, 2, 0).copy('K'); face = cube[0]",
             "things = np.array([1, 'a', None]); some = things[1:]; alone = np.arange(20_000)",
@@ -150,9 +157,11 @@ CASES = {
     ),
     "lazy copies": Case(
         [
-            "import numpy as np, pandas as pd\ntable = pd.DataFrame({'a': [1, 2, 3], 'b': [4.0, 5, 6]})",
+            "import numpy as np, pandas as pd\n"
+            "table = pd.DataFrame({'a': [1, 2, 3], 'b': [4.0, 5, 6]})",
             "column, top, same = table['a'], table.head(2), table.copy(deep=False)",
-            "keyed = table.set_index('a'); grid = np.zeros((2, 2)); over = pd.DataFrame(grid, copy=False)",
+            "keyed = table.set_index('a'); grid = np.zeros((2, 2)); "
+            "over = pd.DataFrame(grid, copy=False)",
         ],
         [
             "table.loc[0, 'a'] = 10; same.loc[1, 'b'] = 0; grid[0, 0] = 1",
@@ -164,14 +173,16 @@ CASES = {
             "import collections, dataclasses, enum\n"
             "class Size(enum.Enum):\n    SMALL = (1, 's'); TINY = (1, 's'); LARGE = (2, 'l')\n"
             "    def __init__(self, rank, letter): self.letter = letter\n"
-            "@dataclasses.dataclass\nclass Order:\n    size: Size\n    count = 0\n    class Note: pass\n"
+            "@dataclasses.dataclass\nclass Order:\n    size: Size\n    count = 0\n"
+            "    class Note: pass\n"
             "Pair = collections.namedtuple('Pair', 'a b')\ndef price(order, unit=2): return unit",
             "orders = [Order(Size.TINY)]; Order.count = 5; note = Order.Note(); pair = Pair(1, 2)",
             "class Rush(Order): pass\nrush = Rush(Size.LARGE); steps = [price]",
         ],
         [
             "print(orders == [Order(Size.SMALL)], Order.count, isinstance(note, Order.Note))",
-            "print(isinstance(pair, Pair), isinstance(rush, Order), rush.size.letter, steps[0] is price)",
+            "print(isinstance(pair, Pair), isinstance(rush, Order), rush.size.letter, "
+            "steps[0] is price)",
         ],
         run_first=(0,),
     ),
@@ -182,7 +193,8 @@ CASES = {
             "class Plugin(metaclass=Counted):\n"
             "    def __init_subclass__(cls, rank): plugins.append((cls, rank))\n"
             "class Csv(Plugin, rank=1): pass",
-            "class Point:\n    __slots__ = ('x', '__y')\n    def __init__(self): self.x = self.__y = 1\n"
+            "class Point:\n    __slots__ = ('x', '__y')\n"
+            "    def __init__(self): self.x = self.__y = 1\n"
             "point = Point()",
         ],
         [
@@ -197,24 +209,30 @@ CASES = {
             "    def __del__(self): os.rmdir(self.name)\n"
             "class Fragile(Work):\n    def __setstate__(self, state):\n"
             "        vars(self).update(state); raise ValueError",
-            "work, inner = Work('work'), Work('inner'); broken = [Work('beside'), Fragile('fragile')]",
+            "work, inner = Work('work'), Work('inner'); "
+            "broken = [Work('beside'), Fragile('fragile')]",
             "class Watched: pass\nwatched = Watched(); os.mkdir('watched')\n"
-            "weakref.finalize(watched, os.rmdir, 'watched'); scratch = tempfile.TemporaryDirectory()",
+            "weakref.finalize(watched, os.rmdir, 'watched'); "
+            "scratch = tempfile.TemporaryDirectory()",
         ],
         [
             "import gc; gc.collect(); print(sorted(filter(os.path.isdir, os.listdir())))",
-            "del work; print(os.path.isdir('work'), os.path.isdir(scratch.name)); scratch.cleanup()",
+            "del work; print(os.path.isdir('work'), os.path.isdir(scratch.name)); "
+            "scratch.cleanup()",
         ],
         named=("broken",),
     ),
     "views of containers": Case(
         [
-            "import argparse, collections, functools, types, weakref\nages = {'a': 1}; raw = bytearray(8)",
-            "names, fixed, numbers = ages.keys(), types.MappingProxyType(ages), memoryview(raw).cast('i')",
+            "import argparse, collections, functools, types, weakref\nages = {'a': 1}; "
+            "raw = bytearray(8)",
+            "names, fixed, numbers = ages.keys(), types.MappingProxyType(ages), "
+            "memoryview(raw).cast('i')",
             "order = collections.OrderedDict(b=1, c=2); pairs = order.items()",
             "given = argparse.Namespace(rate=1); options = vars(given)",
             "alive = weakref.WeakValueDictionary(given=given)",
-            "@functools.singledispatch\ndef show(it): return 'any'\nshow.register(int, hex); show(1)",
+            "@functools.singledispatch\ndef show(it): return 'any'\nshow.register(int, hex); "
+            "show(1)",
         ],
         [
             "ages['z'] = 2; raw[4] = 3; order.move_to_end('b'); options['rate'] = 4",
