@@ -8,7 +8,8 @@ from typing import Literal
 
 SCHEMA = 1
 
-Kind = Literal["death", "warning", "error", "worker", "hang"]
+Kind = Literal["death", "warning", "error", "worker", "hang", "shutdown"]
+KINDS_WITH_SAVES = ("death", "shutdown")
 Phase = Literal["executing", "startup", "idle", "unknown"]
 Confidence = Literal["confirmed", "likely", "unknown"]
 Category = Literal[
@@ -42,6 +43,8 @@ FindingKind = Literal[
     "memory-guard",  # a live kernel: the guard interrupted the cell
     "memory-leak",  # a live kernel: it grows on each run of one cell
     "server-lost",  # the server ended without shutting this kernel down
+    "culled",  # the server ended this kernel for being idle
+    "server-stopped",  # the server was told to stop, and shut this kernel down
     "watcher-lost",  # the kernel had no server, and our process ended with it
     "stack-exhausted",  # the C stack ran out
     "truncated-mapping",  # a mapped file is shorter than its mapping; details: file
@@ -467,6 +470,7 @@ class Rescue:
     saved_count: int = 0
     saved_size: int = 0
     expires: float | None = None
+    is_from_before: bool = False  # It was made ahead of a death or a shutdown, and not at a crash.
     reset: tuple[str, ...] = ()  # what restores could not make as it was, outside the variables
 
 
@@ -511,7 +515,8 @@ class Incident:
     notebook_deleted: bool = False  # so a new file of that name is another notebook
     arguments: tuple[Argument, ...] = ()
     changes: tuple[Change, ...] = ()
-    rescue: Rescue | None = None  # for a death, once it is known
+    rescue: Rescue | None = None  # for a death or a shutdown, once it is known
+    kernel_ended: bool = False  # for a warning
     worker: Worker | None = None
     hang: Hang | None = None
     activity: Activity | None = None

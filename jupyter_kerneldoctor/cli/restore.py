@@ -6,6 +6,7 @@ import sys
 
 from ..incidents.report.restore_text import amount, format_restore
 from ..incidents.store.saves import RescueError, Save
+from ..model import KINDS_WITH_SAVES
 from ..serial import Json
 from .lookup import add_id_argument, find_stored, open_saves, open_store
 from .servers import ask, running_kernels
@@ -25,11 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     store, wanted = open_store(), arguments.id
     if wanted is None:  # A later death may have left nothing.
-        saved = (
-            each for each in store.list(kind="death") if (each.get("rescue") or {}).get("save")
-        )
+        saved = (each for each in store.list() if (each.get("rescue") or {}).get("save"))
         wanted = next((each["id"] for each in saved), None)
-    incident = find_stored(store, wanted, ("death",))
+    incident = find_stored(store, wanted, KINDS_WITH_SAVES)
     try:
         save = open_saves(store).of_incident(incident)
     except RescueError as reason:

@@ -116,8 +116,13 @@ def _is_still_held(cell: CellMemory, memory: Memory, floor: float) -> bool:
     """What a later cell gave back is no reason for the lack of memory now."""
     if not cell.end or not cell.growth or cell.growth <= floor:
         return False
-    later = [each.growth or 0 for each in memory.cells if each.end and each.start >= cell.end]
-    return -min(itertools.accumulate(later), default=0) < cell.growth / 2
+    later = [each for each in memory.cells if each.end and each.start >= cell.end]
+    given_back = -min(itertools.accumulate(each.growth or 0 for each in later), default=0)
+    levels = [each.used for each in memory.timeline if each.time >= cell.end]
+    given_back = max(given_back, levels[0] - min(levels)) if levels else given_back
+    # A cell that was run again without growing has replaced what it had made.
+    again = [each.growth or 0 for each in later if cell.id and each.id == cell.id]
+    return given_back < cell.growth / 2 and all(each > cell.growth / 2 for each in again)
 
 
 def _is_shared(memory: Memory) -> bool:

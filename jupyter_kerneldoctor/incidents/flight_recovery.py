@@ -14,10 +14,12 @@ from . import rescue_reasons
 from .draft import IncidentDraft
 from .manager import IncidentManager
 from .output_masking import OutputMasker
-from .saves import SaveManager
+from .past_warnings import outlive_warnings
+from .saves import SaveManager, with_save_ahead
 from .store.files import json_files, read_json
 from .store.flights import FlightRecord, flights_folder, is_lost, this_place
 from .store.incidents import id_suffix
+from .store.saves import Save
 
 _LOST = "The Jupyter server ended without shutting this kernel down."
 _UNFINISHED = "Kernel Doctor's process ended before it had been read."
@@ -57,7 +59,8 @@ class FlightRecovery:
     def _file_once(self, record: FlightRecord, life_id: str) -> str:
         """File the death, unless its own server or another one has filed it already."""
         incidents = self._incidents
-        for filed in incidents.store.list(kernel_id=record.case.kernel.id, kind="death"):
+        outlive_warnings(incidents, record.case.kernel.id, has_kernel_ended=True)
+        for filed in incidents.store.list(kernel_id=record.case.kernel.id):
             if filed["id"].endswith(id_suffix(life_id)):
                 if not filed.get("complete", True):
                     changes = {"complete": True, "native_stack_note": _UNFINISHED}
@@ -65,7 +68,16 @@ class FlightRecovery:
                     if finished := incidents.update(filed["id"], changes):
                         incidents.announce(from_json(Incident, finished))
                 return str(filed["id"])
-        return incidents.file(incidents.build("death", _lost(record), life_id)).id
+        incident = incidents.build("death", _lost(record), life_id)
+        if save := self._save_ahead(life_id):
+            incident = with_save_ahead(incident, save)
+        return incidents.file(incident).id
+
+    def _save_ahead(self, life_id: str) -> Save | None:
+        """If there are two, the kill has cut the newer short."""
+        saves = self._saves.all()[::-1]
+        own = [e for e in saves if (e.about.life_id, e.about.purpose) == (life_id, "ahead")]
+        return own[0] if own else None
 
     def _rescue_of(self, incident: Json) -> Rescue:
         """The kernel's fork may have saved its variables, with nobody left to say so."""

@@ -1,5 +1,6 @@
 """Holds all the wording of a rescue. None of it quotes a value."""
 
+import math
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -46,7 +47,7 @@ PUSHED_OUT = "The saved variables were deleted to make room for a newer save."
 GONE = "The saved variables are not on this machine any more."
 
 _AT_ONCE = "The kernel ended at once, which leaves no time to save its variables."
-_OUT_OF_MEMORY = "An out-of-memory kill is instant, and leaves no time to save the variables."
+_OUT_OF_MEMORY = "Memory ran out before the variables could be saved."
 _OVERWRITTEN = "so native code may have written over its data. Check it before you rely on it."
 _SKIPS = {
     "set-since": "The name has been set since, and was left as it is.",
@@ -62,6 +63,7 @@ _SKIPS = {
     "wild-fault": f"The crash was at a stray address, {_OVERWRITTEN}",
     "unread-fault": f"The crash may have been at a stray address, {_OVERWRITTEN}",
     "heap-error": f"The crash came from a corrupted heap, {_OVERWRITTEN}",
+    "runaway": "It was filling the memory, and would leave the new kernel no room.",
     "version": "It was made by another version of {subject}, and may give wrong results now.",
     "gpu": "{it} data on a GPU, which ended with the kernel.",
     "unpicklable": "{it} a {subject}, which cannot be moved to another process.",
@@ -84,7 +86,8 @@ _SKIPS = {
 _WORTH_DATING_SECONDS = 600
 _CUTS = {"no-room": "there was no room for the rest", "unsaved": "the save was cut short"}
 _MAY_BE_WRONG = ("wild-fault", "unread-fault", "heap-error", "version")
-HELD = ("set-since", "fatal", *_MAY_BE_WRONG)
+HELD = ("set-since", "fatal", "runaway", *_MAY_BE_WRONG)
+FOR_LACK_OF_ROOM = ("unsaved", "killed", "memory", "no-room")
 NEEDS_NO_RERUN = ("set-since", "closed-file", "interrupted")
 
 
@@ -184,7 +187,23 @@ def never_held(incident: Incident) -> str:
 def caution(incident: Incident) -> str:
     cell = incident.cell if incident.phase == "executing" and not incident.origin else None
     name = f"In [{cell.execution_count}]" if cell and cell.execution_count else "its cell"
-    return f"The values are as of the crash{f', in the middle of {name}' if cell else ''}."
+    ending = "shutdown" if incident.kind == "shutdown" else "crash"
+    return f"The values are as of the {ending}{f', in the middle of {name}' if cell else ''}."
+
+
+def since_save(saved_at: float, died_at: float, incident: Incident) -> str:
+    """Say how old a save ahead was at the death, and which cells it lacks."""
+    seconds = max(died_at - saved_at, 1)
+    cells = [each for each in incident.memory.cells if each.execution_count]
+    during = [e for e in cells if e.start <= saved_at < (e.end or math.inf)]
+    later = [f"In [{each.execution_count}]" for each in cells if each.start > saved_at]
+    text = f"The variables were saved {units.duration(seconds)} before the kernel died"
+    text += f", in the middle of In [{during[-1].execution_count}]." if during else "."
+    return f"{text} These cells ran after that: {listed(later)}." if later else text
+
+
+def merge_size(rows: int) -> str:
+    return f"The merge that was running would have made {rows:,} rows."
 
 
 def half_updated(names: Sequence[str]) -> list[str]:

@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config import KernelDoctor
-from ..model import Rescue
+from ..model import KINDS_WITH_SAVES, Incident, Rescue
 from ..serial import Json, to_json
 from . import rescue_reasons as reasons
 from .manager import IncidentManager
+from .store.incidents import parse_time
 from .store.save_folders import Room, is_in_memory, is_ours, prepare, room_in, save_folders
 from .store.saves import About, RescueError, Save, without_save
 
@@ -28,14 +29,14 @@ class SaveManager:
     def all(self) -> list[Save]:
         """Return the saves, newest first. An incident can name one in another process's folder."""
         roots = {*save_folders(self._settings.rescue_dir), *save_folders("")}
-        rescues = (each.get("rescue") or {} for each in self.incidents.store.list(kind="death"))
+        rescues = (each.get("rescue") or {} for each in self._endings())
         roots.update(Path(each["save"]).parent for each in rescues if each.get("save"))
         found = [save for root in filter(is_ours, roots) for save in _saves_in(root)]
         return sorted(found, key=lambda save: -save.about.time)
 
     def of_incident(self, incident: Json) -> Save:
         rescue = incident.get("rescue") or {}
-        if incident["kind"] != "death":
+        if incident["kind"] not in KINDS_WITH_SAVES:
             raise RescueError(reasons.NOT_A_DEATH)
         if not rescue.get("save"):
             was_restored = rescue.get("state") == "restored"
@@ -53,7 +54,7 @@ class SaveManager:
         saves = [each for each in self.all() if fits(each.about.id) or fits(each.about.incident)]
         if len(saves) == 1:
             return saves[0]
-        deaths = [each for each in self.incidents.store.list(kind="death") if fits(each["id"])]
+        deaths = [each for each in self._endings() if fits(each["id"])]
         if len(deaths) == 1 and not saves:
             return self.of_incident(deaths[0])
         raise RescueError(choice(reasons.no_such_save(wanted, len(saves)), saves or self.all()))
@@ -63,9 +64,14 @@ class SaveManager:
         with self._placing:
             self.delete_expired()
             older, problems = self.all(), []
+            is_ahead = (
+                about.purpose == "ahead"
+            )  # It must cost no memory, and no save that is needed.
             untried = save_folders(self._settings.rescue_dir)
             while untried:
+                spare_memory = 0 if is_ahead else spare_memory
                 root, victims = _best(untried, older, about.size, memory, spare_memory)
+                victims = [each for each in victims if each.about.was_restored or not is_ahead]
                 for victim in victims:
                     self.delete(victim, reasons.PUSHED_OUT)
                 older = [each for each in older if each not in victims]
@@ -92,7 +98,10 @@ class SaveManager:
     def discard_with(self, incident: Json) -> None:
         """Delete an incident's save, if it has one, even before the incident says so."""
         for save in self.all():
-            if incident["id"].endswith(f"-{save.about.id}"):
+            if (
+                incident["id"].endswith(f"-{save.about.id}")
+                or incident["id"] == save.about.incident
+            ):
                 self.delete(save, reasons.DISCARDED)
 
     def delete_expired(self) -> None:
@@ -110,6 +119,9 @@ class SaveManager:
             if is_restore or not (stored.get("restored_at") or is_deleted):
                 self.incidents.update(incident_id, {"rescue": to_json(rescue)})
 
+    def _endings(self) -> list[Json]:
+        return [each for kind in KINDS_WITH_SAVES for each in self.incidents.store.list(kind=kind)]
+
     def follow_change(self, old: str, new: str | None) -> None:
         """Follow the rename of a file or a folder, or its deletion if `new` is None."""
         for save in self.all():
@@ -117,6 +129,21 @@ class SaveManager:
             if notebook.is_relative_to(old) and not save.about.notebook_deleted:
                 moved = new and str(new / notebook.relative_to(old))
                 save.change(**({"notebook": moved} if moved else {"notebook_deleted": True}))
+
+
+def with_save_ahead(incident: Incident, save: Save) -> Incident:
+    """Make a save ahead the incident's own."""
+    note = reasons.since_save(save.about.time, parse_time(incident.time).timestamp(), incident)
+    save.change(incident=incident.id, note=note)
+    diagnosis, rows = incident.diagnosis, save.about.merge_rows
+    is_same_cell = all(each.start <= save.about.time for each in incident.memory.cells)
+    if rows and is_same_cell and incident.cell and diagnosis.category == "out-of-memory":
+        explanation = f"{reasons.merge_size(rows)} {diagnosis.explanation}"
+        diagnosis = replace(diagnosis, explanation=explanation)
+    rescue = save.rescue_while_saving([])
+    with contextlib.suppress(RescueError):
+        rescue = rescue if save.is_being_written() else save.rescue()
+    return replace(incident, diagnosis=diagnosis, rescue=rescue)
 
 
 def choice(problem: str, saves: Sequence[Save]) -> str:

@@ -39,7 +39,7 @@ class DeathHandler:
         self._previous = previous
         self._snapshot: Snapshot | None = None
         self._released: Future[Released] = Future()
-        self.has_begun = False
+        self.has_begun = self.was_a_death = False
         self.requests: tuple[Request, ...] = ()  # that will never be answered
         self.drained: Future[None] = Future()  # the sources are needed no more
         self.filed: Future[FiledDeath | None] = Future()  # None if it was no death
@@ -89,7 +89,10 @@ class DeathHandler:
         snapshot, previous = self._snapshot, self._previous.result()
         if snapshot is None:
             return self.filed.set_result(None)
-        filing = self._pools.deaths.run(lambda: self._filer.file_death(snapshot, ending, previous))
+        self.was_a_death = True
+        filing = self._pools.deaths.run(
+            lambda: self._filer.file_death(snapshot, ending, previous, self._rescue.with_save_ahead)
+        )
         self._loop.after(filing, lambda: self.filed.set_result(filing.result()))
 
     def _after_hold(self) -> None:

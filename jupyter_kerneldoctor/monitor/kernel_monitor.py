@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..config import KernelDoctor
@@ -23,8 +24,10 @@ from .concurrency.loop import MonitorLoop
 from .concurrency.thread_pool import ThreadPools
 from .filing.incident_filer import FiledDeath, FindNotebook, IncidentFiler
 from .launch_variables import LaunchVariables
+from .rescue.ahead.lookout import Lookouts
 from .rescue.rescuer import Life, Rescuer
 from .rescue.saver import Saver
+from .shutdown import Shutdown, Steps
 from .sources.console import Console
 from .sources.memory_sampler import SamplingRounds
 from .sources.process_exit import ProcessSource
@@ -58,6 +61,7 @@ class KernelMonitor:
         self._find_notebook, self.notebook_at = find_notebook, notebook_at
         loop, pools = self.loop, self._pools = MonitorLoop(), ThreadPools()
         self._rounds = SamplingRounds(loop, pools.sampling)
+        self._lookouts = Lookouts()
         self.saves = SaveManager(settings, incidents)
         self._saver = Saver(settings, self.saves, root)
         self.rescuer = Rescuer(
@@ -106,6 +110,7 @@ class KernelMonitor:
             self._pools,
             self._rounds,
             self.rescuer,
+            self._lookouts,
             filer,
             previous,
             self._living,
@@ -178,7 +183,19 @@ class KernelMonitor:
         self.loop.post(apply)
 
     def statuses(self) -> "Future[dict[str, Status]]":
-        return self.loop.ask(lambda: {id: w.state.status() for id, w in self._latest.items()})
+        def status(watcher: KernelWatcher) -> Status:
+            return replace(watcher.state.status(), saving=watcher.precaution.progress())
+
+        return self.loop.ask(lambda: {id: status(each) for id, each in self._latest.items()})
+
+    def save_before_shutdown(
+        self, kernel_ids: Collection[str], why: Shutdown
+    ) -> "Future[list[Steps]]":
+        def begin() -> list[Steps]:
+            watchers = (self._latest[each] for each in kernel_ids if each in self._latest)
+            return list(filter(None, (each.save_before_shutdown(why) for each in watchers)))
+
+        return self.loop.ask(begin)
 
     def keep_saves_tidy(self, seconds_apart: float) -> None:
         """Delete each save when its time is up, for as long as this process lives."""

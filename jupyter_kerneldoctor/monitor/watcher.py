@@ -2,11 +2,13 @@
 Any thread may call `emit` and `add_source`. Everything else runs on the monitor's loop."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from ..config import KernelDoctor
 from ..incidents.draft import IncidentDraft
+from ..system.memory.limits import parse_size
 from .cell_message import CellMessage
 from .checks.hang_checker import HangChecker
 from .checks.memory_checker import MemoryChecker
@@ -18,8 +20,14 @@ from .death import DeathHandler
 from .evidence.warnings import draft_error
 from .filing.flight_recorder import FlightRecorder
 from .filing.incident_filer import FiledDeath, IncidentFiler
-from .rescue.forker import Forker, forker_for
+from .rescue.ahead.lookout import Lookouts
+from .rescue.ahead.precaution import Observed, Precaution
+from .rescue.ahead.schedule import Work
+from .rescue.forker import Forker, forker_for, saved_kernel
+from .rescue.quiet_forker import QuietForker
 from .rescue.rescuer import Rescuer
+from .rescue.saver import SavedKernel
+from .shutdown import Shutdown, ShutdownRescue, Steps, is_worth_saving
 from .sources.base import Source, SourceGroup
 from .sources.held_crash import CrashHolder, SuspectedCrash
 from .sources.memory_sampler import SamplingRounds
@@ -28,6 +36,9 @@ from .state.cell_log import Run
 from .state.events import Event
 from .state.kernel_state import KernelState
 from .state.snapshot import Launch, Snapshot
+
+_LOOP_SECONDS = 10
+_GROWING_BYTES = 1 << 20
 
 
 class KernelWatcher:
@@ -39,6 +50,7 @@ class KernelWatcher:
         pools: ThreadPools,
         rounds: SamplingRounds,
         rescuer: Rescuer,
+        lookouts: Lookouts,
         filer: IncidentFiler,
         previous: "Future[FiledDeath | None]",
         living: Callable[[], Iterator[KernelState]],
@@ -51,7 +63,14 @@ class KernelWatcher:
         sources = self.sources = SourceGroup()
         self.closed: Future[None] = Future()  # all is filed, and nothing is open
         snapshot = self._snapshot
-        self._rescue = rescuer.for_a_crash()
+        self._lookouts, self._has_warned, self._has_current_warning = lookouts, False, False
+        self.precaution = Precaution(
+            rescuer.saver,
+            sources,
+            lambda: loop.ask(self._describe_for_save).result(_LOOP_SECONDS),
+            lambda: loop.post(self.memory.on_paused),
+        )
+        self._rescue = rescuer.for_a_crash(self.precaution)
         self._hold = CrashHolder(self.emit, self._rescue, settings.hold_seconds)
         self._recorder = FlightRecorder(settings, loop, pools.recording, state, snapshot)
         self.stacks = StackSampler(loop, pools.looking, sources, snapshot, settings.store_source)
@@ -100,6 +119,16 @@ class KernelWatcher:
         self.sources.close()
         self._close()
 
+    def save_before_shutdown(self, why: Shutdown) -> Steps | None:
+        forker = None if self.state.is_dying else self._forker()
+        if not (forker and forker.is_wanted and is_worth_saving(forker.kernel)):
+            return None
+        self.precaution.close()
+        quiet = QuietForker(forker.pid, self.sources)
+        saver, saves = self._rescuer.saver, self._rescuer.saves
+        rescue = ShutdownRescue(saver, saves, self._filer, quiet, forker.kernel, self._snapshot())
+        return rescue.start(why)
+
     def _apply(self, event: Event) -> None:
         if self.closed.done() and not isinstance(event, events.GaveUp):
             return
@@ -115,6 +144,10 @@ class KernelWatcher:
     def _follow_life(self, event: Event) -> None:
         if isinstance(event, events.CellStarted | events.CellFinished | events.Ready):
             self.hangs.on_progress()
+        if isinstance(event, events.CellStarted | events.CellFinished | events.Sampled):
+            self._tell_lookout()
+        if self._has_current_warning and not self.state.cells.running:
+            self._outlive_warnings(has_kernel_ended=False)
         match event:
             case events.CellStarted():
                 self.memory.on_cell_started()
@@ -140,8 +173,10 @@ class KernelWatcher:
             case events.WorkerSignalled(pid, signal):
                 self._workers.on_signalled(pid, signal)
             case events.EndRequested():
+                self.precaution.close()
                 self._workers.flush()
             case events.Interrupted():
+                self.precaution.spare()
                 self.hangs.on_interrupted()
             case events.ThreadsSeen() | events.StackSeen():
                 self.stacks.on_event(event)
@@ -158,6 +193,7 @@ class KernelWatcher:
             self._recorder.keep_up()  # No samples come for a kernel on another machine.
 
     def _follow_death(self, event: Event) -> None:
+        self._lookouts.remove(self.precaution)
         self.memory.stop()
         self.hangs.close()
         match event:
@@ -194,7 +230,38 @@ class KernelWatcher:
         self.cell_message.send(self.death.filed.result(), self.death.requests, connection)
 
     def _file_warning(self, draft: Callable[[], IncidentDraft]) -> None:
+        self._has_warned = self._has_current_warning = True
         self._pools.warnings.run(lambda: self._filer.file("warning", draft()))
+        if self.closed.done():
+            self._outlive_warnings(has_kernel_ended=True)
+
+    def _outlive_warnings(self, has_kernel_ended: bool) -> None:
+        kernel_id, self._has_current_warning = self.state.launch.kernel_id, False
+        self._pools.warnings.run(lambda: self._filer.outlive_warnings(kernel_id, has_kernel_ended))
+
+    def _tell_lookout(self) -> None:
+        state, latest, last = self.state, self.state.memory.latest, self.state.cells.last
+        if (
+            sys.platform == "linux"
+            and self._settings.rescue
+            and state.has_probe
+            and state.pid
+            and latest
+        ):
+            is_running = bool(state.cells.running)
+            seen = Observed(
+                state.pid,
+                latest.cgroup,
+                parse_size(state.launch.memory_limit_variable),
+                latest.usage.total,
+                bool(latest.usage.workers),
+                is_running or state.in_callback or state.memory.last_step() > _GROWING_BYTES,
+                Work(last.number, hash(last.source), is_running) if last else None,
+            )
+            self._lookouts.update(self.precaution, seen)
+
+    def _describe_for_save(self) -> tuple[SavedKernel, dict[str, int]]:
+        return saved_kernel(self.state), self.state.grown_from
 
     def _snapshot(self) -> Snapshot:
         return self.state.snapshot(self.sources.output(), self._neighbours())
@@ -213,6 +280,12 @@ class KernelWatcher:
     def _close(self) -> None:
         if not self.closed.done():
             self._recorder.remove()  # Only now: until its incident is whole, it may be needed.
+            self._lookouts.remove(self.precaution)
+            if not self.death.was_a_death:
+                self.precaution.close()
+                self._pools.recording.run(self.precaution.discard)
+            if self._has_warned:
+                self._outlive_warnings(has_kernel_ended=True)
             self.state.forget_evidence()
             self._rescue.attach_to(None)
             self._workers.close()

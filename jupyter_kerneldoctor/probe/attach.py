@@ -59,7 +59,9 @@ def _set_up(shell: Any, channel: Channel, hold: bool) -> None:
         "holding": faults.holding,
         "worker_dumps": faults.workers_descriptor,
     }
-    channel.introduce(hello, [faults.source, *(tap.pipe for tap in taps)])
+    fork_line = rescue.quiet_fork.monitors_end
+    channel.introduce(hello, [faults.source, fork_line, *(tap.pipe for tap in taps)])
+    os.close(fork_line)
 
 
 def _serve(channel: Channel, taps: list[Tap], requests: Requests, faults: Faults) -> None:
@@ -70,7 +72,7 @@ def _serve(channel: Channel, taps: list[Tap], requests: Requests, faults: Faults
         routes = _connect_consoles(taps, list(zip(descriptors[::2], descriptors[1::2])))
         if faults.holding:
             signal.pthread_sigmask(signal.SIG_BLOCK, PARKING_SIGNALS)
-        requests.prepare_thread()
+        requests.prepare_thread(faults.holding)
         while True:
             asked, descriptors = receive_bytes(channel.socket)
             if not asked:

@@ -22,7 +22,7 @@ class Forker:
     def __init__(self) -> None:
         self._turn_seconds = _LEAST_TURN_SECONDS
 
-    def fork(self, child: Callable[[], None]) -> int:
+    def fork(self, child: Callable[[], None], is_quiet: bool = False) -> int:
         """No thread may ask for the GIL during the fork, so the switch interval must outlast it.
         If it did not, it will at the server's next request."""
 
@@ -35,7 +35,7 @@ class Forker:
         try:
             sleep(_YIELD_SECONDS)  # Threads that wait already would keep to the old interval.
             began = monotonic()
-            pid = isolation.fork(live)
+            pid = isolation.fork(live, is_quiet)
             self._turn_seconds = max(_LEAST_TURN_SECONDS, 3 * (monotonic() - began))
             return pid
         finally:
@@ -44,6 +44,14 @@ class Forker:
 
 def _forget_waiters() -> None:
     """Reset the GIL's waiters before the child first releases it, if its layout is recognised."""
+    process, address, locks = ctypes.PyDLL(None), ctypes.c_void_p, find_gil_locks()
+    if locks:
+        process.pthread_cond_init(address(locks), None)
+        process.pthread_mutex_init(address(locks + _CONDITION_SIZE), None)
+
+
+def find_gil_locks() -> int:
+    """Return the address of the GIL's conditions and mutexes, or 0."""
     process, address = ctypes.PyDLL(None), ctypes.c_void_p
     process.PyThreadState_Get.restype = process.memmem.restype = address
     if sys.version_info >= (3, 12):
@@ -53,6 +61,4 @@ def _forget_waiters() -> None:
         state = ctypes.cast(process._PyRuntime, address)
     held = _HELD_GIL.pack(round(sys.getswitchinterval() * 1e6), process.PyThreadState_Get(), 1)
     gil = process.memmem(state, ctypes.c_size_t(_SEARCHED_BYTES), held, ctypes.c_size_t(len(held)))
-    if gil:
-        process.pthread_cond_init(address(gil + _CONDITION_AT), None)
-        process.pthread_mutex_init(address(gil + _CONDITION_AT + _CONDITION_SIZE), None)
+    return int(gil + _CONDITION_AT) if gil else 0

@@ -31,9 +31,9 @@ _NOT_A_DEVICE = (b"/dev/shm/", b"/dev/zero")
 _libc = ctypes.PyDLL(None)  # It keeps the GIL, so the child has it.
 
 
-def fork(child: Callable[[], None]) -> int:
+def fork(child: Callable[[], None], is_quiet: bool = False) -> int:
     """Run `child` in a fork, and return its pid, which is negative if the system refuses."""
-    pid: int = _libc._Fork() if hasattr(_libc, "_Fork") else _clone()
+    pid: int = _libc._Fork() if hasattr(_libc, "_Fork") and not is_quiet else _clone(is_quiet)
     if pid == 0:
         try:
             gc.disable()  # It would run the user's finalizers.
@@ -43,11 +43,11 @@ def fork(child: Callable[[], None]) -> int:
     return pid
 
 
-def _clone() -> int:
+def _clone(is_quiet: bool) -> int:
     """Before glibc 2.34, only the system call itself skips the handlers, such as OpenBLAS's."""
     if os.uname().machine not in _CLONE:
         return int(_libc.fork())
-    arguments = (_CLONE[os.uname().machine], signal.SIGCHLD, 0, 0, 0, 0)
+    arguments = (_CLONE[os.uname().machine], 0 if is_quiet else signal.SIGCHLD, 0, 0, 0, 0)
     return int(_libc.syscall(*map(ctypes.c_long, arguments)))
 
 
@@ -88,6 +88,7 @@ def isolate(kept: tuple[int, ...], is_dying: bool) -> None:
     _libc.prctl(_PR_SET_NAME, FORK_NAME.encode())
     defaults = (*FATAL_SIGNALS, signal.SIGALRM, signal.SIGCHLD, signal.SIGTERM)
     set_actions(dict.fromkeys(defaults, Action()))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, defaults)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_NOFILE):
         with contextlib.suppress(ValueError):
@@ -99,6 +100,14 @@ def isolate(kept: tuple[int, ...], is_dying: bool) -> None:
     _disown_descriptors(kept, mapped if is_dying else set())
     if not is_dying:
         _libc.malloc_trim(0)  # It hangs now, not later, if a thread was inside the allocator.
+
+
+def limit_allocation(most_bytes: int) -> None:
+    """Beyond this, copying an object to pickle it raises MemoryError, and causes no kill."""
+    with open("/proc/self/statm") as sizes:
+        present = int(sizes.read().split()[5]) * mmap.PAGESIZE
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_DATA, (present + most_bytes,) * 2)
 
 
 def free_import_lock() -> None:

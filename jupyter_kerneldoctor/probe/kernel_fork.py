@@ -56,6 +56,7 @@ class KernelFork:
         variables = self._list_variables()
         listing = {
             "variables": [each for each in variables if each["role"] != "local"],
+            "line": self._running["line"],
             "has_only_imported": not self._changes.has_done_more_than_import,
         }
         link.sendall(json.dumps(listing).encode() + b"\n")
@@ -119,10 +120,20 @@ class KernelFork:
         with saves_modules(plan["cloudpickle"], to_save=True) as load:
             given = load("rebuilding").kernels_own(self._shell, *streams)
             contents = load("contents").Contents(
-                self._shell, self._changes, self._typed, self._values, variables, plan
+                self._shell,
+                self._changes,
+                self._typed,
+                self._values,
+                variables,
+                plan,
+                self._innermost_frame,
             )
-            load("writing").Writer(given, contents, descriptors, plan, fork).run(self._running)
+            if plan["most_allocated"]:
+                isolation.limit_allocation(plan["most_allocated"])
+            writer = load("writing").Writer(given, contents, descriptors, plan, fork)
+            writer.run(self._running)
         shutil.rmtree(plan["scratch"], ignore_errors=True)
+        writer.count_merge(self._link)
 
     def _reporting_failure(self, work: Callable[[], None]) -> None:
         try:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import signal
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 # The monitor sets these variables for the launch, and the probe removes them.
 ADDRESS_VARIABLE = "KERNELDOCTOR_PROBE"
@@ -19,6 +19,7 @@ USER_STARTUP_VARIABLE = "KERNELDOCTOR_USER_STARTUP"
 ASK_FOR_STACK, ASK_AFTER_CRASH, ASK_TO_END_FORKS, ASK_TO_UNPARK = b"?", b"!", b"f", b"u"
 ASK_FOR_THREADS = b"t"
 ASK_FOR_FORK, ASK_FOR_LAST_FORK = b"c", b"d"  # each with a socket and a pipe
+ASK_FOR_QUIET_FORK, ASK_TO_REAP = b"q", b"z"
 ASK_TO_SPARE_FINALIZERS = b"s"  # with the index of a save
 ASK_TO_RESTORE, ANSWER_MAGIC = b"r", b"m"  # each with a socket
 RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
@@ -60,6 +61,7 @@ STACK_SIGNAL: Any = getattr(signal, "SIGURG", None)
 # These are for a kernel that is ending. They make a thread release the GIL at once, stop a thread,
 # and make the main thread release the GIL before its next bytecode.
 PARKING_SIGNALS = PARK_SIGNAL, PAUSE_SIGNAL, PARK_MAIN_SIGNAL = 40, 39, 38
+FORK_SIGNAL = 37  # This makes the thread that holds the GIL fork.
 LONGEST_PARK_SECONDS = 5
 MARK_BITS = 0xFFFFFF << 40
 
@@ -73,7 +75,14 @@ def hold_mark(signal_number: int) -> int:
 EXIT_MARK = hold_mark(0)
 EXIT_WAIT_SECONDS = 1  # The monitor ends the wait, so only a slow one uses it up.
 
-# The shared memory holds two rings of output, a note and one ring of events.
+
+class ForkSlots(NamedTuple):
+    is_permitted: int = 0
+    child: int = 0  # its pid as the kernel knows it, which is negative if the system refused
+    has_handler: int = 0
+
+
+# The shared memory holds two rings of output, a note, one ring of events and a few slots.
 # Each ring begins with the number of bytes ever written, and the number of marks.
 COUNTS = struct.Struct("2Q")
 MARK = struct.Struct("Qd")  # from this byte on, output dates from this time
@@ -88,7 +97,9 @@ OUTPUT_RING_BYTES = OUTPUT_DATA_AT + OUTPUT_BYTES
 OUTPUT_RING_AT = {1: 0, 2: OUTPUT_RING_BYTES}
 NOTE_AT = 2 * OUTPUT_RING_BYTES
 EVENT_RING_AT = NOTE_AT + NOTE.size
-ALL_BYTES = EVENT_RING_AT + COUNTS.size + EVENT_BYTES
+FORK_SLOTS = struct.Struct("3i")  # a `ForkSlots`
+FORK_SLOTS_AT = EVENT_RING_AT + COUNTS.size + EVENT_BYTES
+ALL_BYTES = FORK_SLOTS_AT + FORK_SLOTS.size
 
 # On Windows output has no ring, which leaves room for a crash and for requests.
 FRAMES = 62

@@ -16,11 +16,15 @@ class Requests:
         self._contained, self._cells, self._parking = channel.contained, cells, parking
         self._rescue = rescue
 
-    def prepare_thread(self) -> None:
-        self._contained(self._rescue.prepare_thread)()
+    def prepare_thread(self, may_take_signal: bool) -> None:
+        self._contained(self._rescue.prepare_thread)(may_take_signal)
 
     def answer(self, asked: bytes, descriptors: list[int]) -> None:
         """Answer each kind of request in `asked` once. The descriptors belong to the last one."""
+        if protocol.ASK_FOR_QUIET_FORK in asked:
+            self._contained(self._rescue.quiet_fork.fork)()
+        if protocol.ASK_TO_REAP in asked:
+            self._contained(self._rescue.quiet_fork.reap)()
         if protocol.ASK_AFTER_CRASH in asked:
             self._contained(self._cells.report_last_line)()
         elif protocol.ASK_FOR_STACK in asked:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from types import FrameType
 from typing import Any, Callable
 
@@ -16,6 +17,7 @@ from .kernel_fork import KernelFork
 from .malloc_locks import heap_of_this_thread, unlock_arenas
 from .observed_function import observed
 from .protocol import FORK_REFUSED
+from .quiet_fork import QuietFork
 from .restores import Restores
 from .spared_finalizers import SparedFinalizers
 
@@ -35,13 +37,18 @@ class Rescue:
         self._forks: list[int] = []
         self._forker, self._heap = Forker(), 0
         self._typed: list[str] = []
+        self.quiet_fork = QuietFork(
+            channel.memory, functools.partial(self._live_in_fork, is_dying=False)
+        )
         self.restores, self.finalizers = Restores(shell, channel, changes), SparedFinalizers(shell)
         kind = type(shell.kernel)  # Its method takes the place of the standard one, in each cell.
         kind.getpass = observed(kind.getpass, after=self._on_password)
 
-    def prepare_thread(self) -> None:
+    def prepare_thread(self, may_take_signal: bool) -> None:
         """Call this on the probe's thread, while the allocator is still well."""
         self._heap = heap_of_this_thread()
+        if sys.platform == "linux":
+            self.quiet_fork.arm(may_take_signal)
 
     def fork(self, link: int, lifeline: int, is_dying: bool) -> None:
         """This runs on the probe's thread."""

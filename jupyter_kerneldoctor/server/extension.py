@@ -26,6 +26,7 @@ from .metrics_handler import MetricsHandler
 from .notebooks import NotebookNames, follow_change
 from .rescue_handlers import RESCUE_ROUTES
 from .trial_handlers import TRIAL_ROUTES
+from .unasked_shutdowns import UnaskedShutdowns
 
 _KERNEL_EVENT = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
 _CONTENTS_EVENT = "https://events.jupyter.org/jupyter_server/contents_service/v1"
@@ -70,6 +71,7 @@ class KernelDoctorExtension(ExtensionApp):
             root=self._server.root_dir,
         )
         self._kernels = ServerKernels(monitor, self._server, notebooks, self._reading)
+        self._shutdowns = UnaskedShutdowns(monitor, self._server)
         monitor.start()
         setattr(self._server.kernel_manager, MONITOR_ATTRIBUTE, monitor)
 
@@ -108,6 +110,7 @@ class KernelDoctorExtension(ExtensionApp):
         """Close the monitor after the last kernel, which Jupyter shuts down only after this."""
         if self._monitor:
             self._timer.stop()
+            await self._shutdowns.before_server_stops()
             self._kernels.close()
             self._monitor.close_after_last_kernel()
             for pool in (self._reading, self._computing):
@@ -115,6 +118,8 @@ class KernelDoctorExtension(ExtensionApp):
 
     async def _start(self, monitor: KernelMonitor) -> None:
         self._timer.start()
+        with contained("listening for shutdowns"):
+            self._shutdowns.listen()
         await self._kernels.refresh()
         self._reading.run(lambda: self._metrics.start_at_zero(monitor.incidents.catalogue))
         self._reading.run(monitor.incidents.prune)

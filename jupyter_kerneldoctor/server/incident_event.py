@@ -10,7 +10,7 @@ SCHEMA_ID = "https://events.jupyter.org/kerneldoctor/incident/v1"
 _FIELDS = {
     "action": "created, updated or deleted.",
     "id": "The incident's id.",
-    "kind": "death, worker, hang, warning or error.",
+    "kind": "death, worker, hang, shutdown, warning or error.",
     "kernel_id": "The kernel that it concerns.",
     "summary": "The diagnosis in one sentence.",
 }

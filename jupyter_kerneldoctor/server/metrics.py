@@ -12,6 +12,7 @@ from ..diagnosis.catalogue import Catalogue
 from ..model import Category, Incident
 
 _WARNING_CAUSES = ("memory-near-limit", "memory-guard", "memory-leak")
+_SHUTDOWN_CAUSES = ("culled", "server-stopped")
 # By kind: the name, its meaning, and the full set's labels.
 _COUNTERS = {
     "death": ("kerneldoctor_deaths", "Kernel deaths", ("category", "cause")),
@@ -41,13 +42,16 @@ class FullMetrics:
             kinds = ["death", "worker", "error"]
             if cause.id in _WARNING_CAUSES:
                 kinds = ["warning"]
+            elif cause.id in _SHUTDOWN_CAUSES:
+                kinds = []
             elif cause.category == "hang" and cause.findings:
                 kinds = ["hang"]
             for kind in kinds:
                 self._series(kind, cause.category, cause.id)
 
     def count(self, incident: Incident) -> None:
-        self._series(incident.kind, incident.diagnosis.category, incident.diagnosis.cause).inc()
+        if incident.kind in _COUNTERS:
+            self._series(incident.kind, incident.diagnosis.category, incident.diagnosis.cause).inc()
 
     def note_delay(self, seconds: float) -> None:
         self._time_to_verdict.observe(seconds)

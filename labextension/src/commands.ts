@@ -125,15 +125,24 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
       return document && attempt(restartLabel, restartAndKeep(document.session, context));
     }
   });
-  const guardLabel = trans.__('Turn On the Memory Guard');
-  app.commands.addCommand(CommandIDs.turnOnGuard, {
-    label: guardLabel,
-    execute: () => {
-      const words = trans.__('From now on, a cell is interrupted just before memory runs out.');
-      const turnedOn = restores.turnOnGuard().then(() => void Notification.success(words, BRIEFLY));
-      return attempt(guardLabel, turnedOn);
-    }
-  });
+  const addGuardCommand = (command: string, isOn: boolean, label: string, words: string) =>
+    app.commands.addCommand(command, {
+      label,
+      execute: () =>
+        attempt(label, restores.switchGuard(isOn).then(() => void Notification.success(words, BRIEFLY)))
+    });
+  addGuardCommand(
+    CommandIDs.turnOnGuard,
+    true,
+    trans.__('Turn On the Memory Guard'),
+    trans.__('From now on, a cell is interrupted just before memory runs out.')
+  );
+  addGuardCommand(
+    CommandIDs.turnOffGuard,
+    false,
+    trans.__('Turn Off the Memory Guard'),
+    trans.__('From now on, no cell is interrupted for lack of memory.')
+  );
   addIncidentCommand(CommandIDs.copyReport, trans.__('Copy the Bug Report'), async ({ id }) => {
     await copyText(await feed.api.report(id));
     Notification.success(trans.__('Bug report copied. Read it before you share it.'), BRIEFLY);

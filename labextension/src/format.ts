@@ -57,6 +57,9 @@ export function kindLabel({ hang, kind, phase }: Incident, trans: TranslationBun
   if (kind === 'death') {
     return phase === 'startup' ? trans.__('Kernel could not start') : trans.__('Kernel died');
   }
+  if (kind === 'shutdown') {
+    return trans.__('Kernel was shut down');
+  }
   if (kind === 'worker') {
     return trans.__('Worker died');
   }

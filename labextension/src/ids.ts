@@ -10,6 +10,7 @@ export const CommandIDs = {
   restoreHeldBack: 'kerneldoctor:restore-held-back',
   discardVariables: 'kerneldoctor:discard-variables',
   restartAndKeep: 'kerneldoctor:restart-and-keep-variables',
+  turnOffGuard: 'kerneldoctor:turn-off-memory-guard',
   turnOnGuard: 'kerneldoctor:turn-on-memory-guard',
   copyReport: 'kerneldoctor:copy-report',
   downloadScript: 'kerneldoctor:download-script',

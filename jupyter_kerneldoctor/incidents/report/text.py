@@ -9,6 +9,7 @@ from ...model import Cell, Diagnosis, Fix, Incident
 ERROR_NAME = "KernelDied"
 _WHAT_HAPPENED = {
     "death": "died",
+    "shutdown": "was shut down, and its variables were saved",
     "warning": "has a warning",
     "worker": "lost a worker",
     "hang": "is stuck",

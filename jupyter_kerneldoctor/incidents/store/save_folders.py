@@ -1,5 +1,9 @@
 """This module finds the folders that saves may go to, and how much each may take."""
 
+import contextlib
+import ctypes
+import functools
+import mmap
 import os
 import sys
 import tempfile
@@ -72,4 +76,22 @@ def is_in_memory(folder: Path) -> bool:
     path, mounts = folder.resolve(), psutil.disk_partitions(all=True)
     above = [each for each in mounts if path.is_relative_to(each.mountpoint)]
     nearest = max(reversed(above), key=lambda each: len(each.mountpoint), default=None)
-    return nearest is not None and nearest.fstype in ("tmpfs", "ramfs")
+    kind = nearest and nearest.fstype
+    return kind in ("tmpfs", "ramfs") or (kind == "overlay" and _keeps_pages(path))
+
+
+@functools.lru_cache(16)
+def _keeps_pages(path: Path) -> bool:
+    """An overlay does not say what is under it. In memory, a written page cannot be dropped."""
+    assert sys.platform == "linux"
+    folder = next(each for each in (path, *path.parents) if os.path.exists(each))
+    with contextlib.suppress(OSError), tempfile.TemporaryFile(buffering=0, dir=folder) as file:
+        file.write(bytes(mmap.PAGESIZE))
+        os.fdatasync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        with mmap.mmap(file.fileno(), 0) as page:
+            is_resident, size = ctypes.c_ubyte(), ctypes.c_size_t(mmap.PAGESIZE)
+            start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+            ctypes.CDLL(None).mincore(start, size, ctypes.byref(is_resident))
+            return bool(is_resident.value & 1)
+    return False

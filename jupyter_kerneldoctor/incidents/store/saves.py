@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from ...model import SCHEMA, Rescue, Skipped, Variable
 from ...probe.saves.index import Index, read_index
@@ -21,6 +22,7 @@ from .. import rescue_reasons as reasons
 from .. import reset_reasons
 from .files import read_json, write_json
 
+Purpose = Literal["crash", "restart", "ahead", "shutdown"]
 FORMAT = 1
 MOST_LISTED = 1000
 _FILES = ("index", "values")
@@ -51,6 +53,11 @@ class About:
     fatal: tuple[str, ...] = ()  # Rebuilding these has killed a kernel.
     damage: str | None = None  # why its arrays may be wrong
     programs: tuple[str, ...] = ()  # the kernel's subprocesses
+    purpose: Purpose = "crash"
+    runaway: tuple[str, ...] = ()  # These variables were filling the memory.
+    runaway_size: int = 0  # and so was a local of this size
+    merge_rows: int | None = None  # that the running merge would have made
+    note: str | None = None  # on what happened between a save ahead and the death
     format: int = FORMAT
     schema: int = SCHEMA
 
@@ -69,13 +76,19 @@ class Save:
         except (OSError, ValueError) as error:
             raise RescueError(reasons.unreadable(folder, error)) from None
 
-    def create(self, cells: list[Json], closing: contextlib.ExitStack) -> list[int]:
-        """Make the files, and return the descriptors for the fork."""
+    def create(
+        self, cells: list[Json], closing: contextlib.ExitStack, earlier: "Save | None"
+    ) -> list[int]:
+        """Make the files, and return the descriptors for the fork. Where it can be done, the values
+        go into the same file as those of the `earlier` save."""
         assert sys.platform == "linux"
         import fcntl
 
         self.folder.mkdir(0o700)
         (self.folder / "scratch").mkdir(0o700)
+        with contextlib.suppress(OSError):
+            if earlier:
+                os.link(earlier.folder / "values", self.folder / "values")
         descriptors = []
         for name in _FILES:
             descriptors.append(os.open(self.folder / name, os.O_RDWR | os.O_CREAT, 0o600))
@@ -156,7 +169,7 @@ class Save:
         about, largest = self.about, sorted(variables, key=lambda each: -each["size"])
         return Rescue(
             "available",
-            reasons.pushed_out_others(about.pushed_out),
+            about.note or reasons.pushed_out_others(about.pushed_out),
             tuple(Variable(v["name"][:200], v["type"], v["size"]) for v in largest[:MOST_LISTED]),
             about.count,
             about.size,
@@ -165,6 +178,7 @@ class Save:
             saved_count=about.count,
             saved_size=about.size,
             expires=about.expires,
+            is_from_before=about.purpose in ("ahead", "shutdown"),
         )
 
     def losses(self) -> list[Skipped]:
@@ -178,6 +192,11 @@ class Save:
         whys = _why_missing(index)
         names = (name for name in whys if whys[name]["why"] not in reasons.NEEDS_NO_RERUN)
         return [*(Skipped(name, reasons.for_skip(whys[name])) for name in names), *parts]
+
+    def cut_off(self) -> list[str]:
+        """Return the variables that are missing only for lack of time or room."""
+        whys = _why_missing(self.index())
+        return [name for name in whys if whys[name]["why"] in reasons.FOR_LACK_OF_ROOM]
 
     def lost_state(self) -> list[str]:
         """Say what no save can hold of the kernel's other state."""

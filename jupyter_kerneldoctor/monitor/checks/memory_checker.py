@@ -74,6 +74,11 @@ class MemoryChecker:
         request = self._request()
         return lambda: self._emit(self._sampler.sample(request, fresh=True))
 
+    def on_paused(self) -> None:
+        """The warning is what tells the page why the cell stands still."""
+        if self._settings.memory_warnings and self._alarm.begin_episode(self._state.memory):
+            self._warn("memory-near-limit")
+
     def on_cell_started(self) -> None:
         """Plan a sample if the cell lasts. Sampling a brief cell would slow its reply."""
         self._may_have_new_workers = True

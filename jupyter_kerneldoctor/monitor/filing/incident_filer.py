@@ -8,7 +8,8 @@ from ...containment import contained
 from ...diagnosis.engine import diagnose_error
 from ...incidents.draft import IncidentDraft
 from ...incidents.manager import IncidentHandle, IncidentManager
-from ...model import Incident, Kind
+from ...incidents.past_warnings import outlive_warnings
+from ...model import Incident, Kind, Rescue
 from ...system.unwinding import NativeStacks, name_stacks
 from ..evidence.deaths import draft_death, inspection_in
 from ..evidence.installed import with_installed
@@ -35,12 +36,18 @@ class IncidentFiler:
         self._known_faults: set[str] = set()
 
     def file_death(
-        self, snapshot: Snapshot, ending: Ending, previous: FiledDeath | None
+        self,
+        snapshot: Snapshot,
+        ending: Ending,
+        previous: FiledDeath | None,
+        with_save: Callable[[Incident], Incident],
     ) -> FiledDeath:
         incident = self._death(self._named(draft_death(snapshot, ending, None)), snapshot, ending)
         may_loop = snapshot.was_never_used
         if previous and previous.may_loop and may_loop and previous.handle.absorb(incident):
             return replace(previous, is_repeat=True)
+        with contained("finding a save from before a death"):
+            incident = with_save(incident) if incident.complete else incident
         handle = self._incidents.file(incident)
         self._incidents.note_delay(incident)
         return FiledDeath(handle, may_loop, notebook=incident.notebook)
@@ -62,6 +69,13 @@ class IncidentFiler:
     def file(self, kind: Kind, draft: IncidentDraft) -> IncidentHandle:
         """File an incident of a kernel that is still alive."""
         return self._incidents.file(self._incidents.build(kind, self._named(draft)))
+
+    def file_shutdown(self, draft: IncidentDraft, life_id: str, rescue: Rescue) -> IncidentHandle:
+        incident = self._incidents.build("shutdown", self._named(draft), life_id)
+        return self._incidents.file(replace(incident, rescue=rescue))
+
+    def outlive_warnings(self, kernel_id: str, has_kernel_ended: bool) -> None:
+        outlive_warnings(self._incidents, kernel_id, has_kernel_ended)
 
     def file_if_known_fault(self, draft: IncidentDraft) -> None:
         diagnosis = diagnose_error(draft.evidence, self._incidents.catalogue)

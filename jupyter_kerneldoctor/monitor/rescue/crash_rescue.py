@@ -4,10 +4,11 @@ from concurrent.futures import Future
 
 from ...containment import start_thread
 from ...incidents.manager import IncidentHandle
-from ...incidents.saves import SaveManager
+from ...incidents.saves import SaveManager, with_save_ahead
 from ...incidents.store.incidents import id_suffix
 from ...incidents.store.saves import RescueError
-from ...model import Rescue
+from ...model import Incident, Rescue
+from .ahead.precaution import Precaution
 from .damage import damage_in
 from .fork import Fork
 from .saver import SavedKernel, Saver, Saving
@@ -18,8 +19,9 @@ _SMALL_SAVE_SECONDS = 0.25  # Most have ended by then, and the first offer has t
 class CrashRescue:
     """The save does not wait for the diagnosis. The two meet once the incident has been filed."""
 
-    def __init__(self, saver: Saver, saves: SaveManager) -> None:
-        self._saver, self._saves = saver, saves
+    def __init__(self, saver: Saver, saves: SaveManager, precaution: Precaution) -> None:
+        self._saver, self._saves, self._precaution = saver, saves, precaution
+        self._ahead: Saving | None = None
         self._incident: Future[IncidentHandle | None] = Future()
         self.stored: Future[None] = Future()  # The incident says what was saved.
 
@@ -28,6 +30,18 @@ class CrashRescue:
         if not self._incident.done():
             self._is_death = is_death
             self._incident.set_result(incident)
+            if incident and (ahead := self._ahead):
+                start_thread("following a save", lambda: self._follow_ahead(ahead, incident))
+
+    def with_save_ahead(self, incident: Incident) -> Incident:
+        """This is for a death that leaves no time to save. It uses the disk."""
+        self._ahead = self._precaution.take()
+        if self._ahead is None:
+            return incident
+        incident = with_save_ahead(incident, self._ahead.save)
+        if incident.rescue and incident.rescue.save:
+            self._saver.offer(self._ahead)
+        return incident
 
     def save(self, fork: Fork, kernel: SavedKernel) -> None:
         start_thread("saving variables", lambda: self._save(fork, kernel))
@@ -37,18 +51,24 @@ class CrashRescue:
 
     def _save(self, fork: Fork, kernel: SavedKernel) -> None:
         try:
-            saving = self._saver.begin(fork, kernel, id_suffix(kernel.life_id)[1:], is_crash=True)
+            saving = self._saver.begin(fork, kernel, id_suffix(kernel.life_id)[1:], "crash")
         except RescueError as reason:
             return self._refuse(str(reason))
         start_thread("following a save", lambda: self._saver.follow(saving))
         if incident := self._incident.result():
             self._follow(saving, incident)
+            if saving.rescue.saved_count == saving.rescue.count:
+                self._precaution.discard()
         elif not self._is_death:  # It crashed as the user was shutting it down.
             self._saves.delete(saving.save, "")
 
     def _refuse(self, reason: str) -> None:
         if incident := self._incident.result():
-            self._store(incident, Rescue("none", reason))
+            self.with_save_ahead(incident.incident)
+            if self._ahead:
+                self._follow_ahead(self._ahead, incident)
+            else:
+                self._store(incident, Rescue("none", reason))
 
     def _follow(self, saving: Saving, incident: IncidentHandle) -> None:
         notebook = self._saver.real_path(incident.incident.notebook)
@@ -59,6 +79,11 @@ class CrashRescue:
         if not has_ended:
             saving.has_ended.wait()
             self._saves.note(incident.id, saving.rescue)
+
+    def _follow_ahead(self, saving: Saving, incident: IncidentHandle) -> None:
+        saving.save.change(notebook=self._saver.real_path(incident.incident.notebook))
+        saving.has_ended.wait()
+        self._store(incident, saving.save.rescue())
 
     def _store(self, incident: IncidentHandle, rescue: Rescue) -> None:
         if not self.stored.done():

@@ -19,7 +19,7 @@ from ...serial import Json
 from ...system.descriptors import poll
 
 AskProbe = Callable[[bytes, Sequence[int]], bool]  # from any thread; false if there is no probe
-_LISTING_SECONDS, _LOOK_SECONDS = 60, 1
+_LISTING_SECONDS, _LOOK_SECONDS = 60, 0.5
 _LONGEST_LISTING = 256 << 20
 _F_SETSIG = 10
 
@@ -33,6 +33,7 @@ class Fork:
         import fcntl
 
         self.memory, self.programs, self.pid = memory, programs, 0
+        self.merge_rows: int | None = None
         self._link, theirs = socket.socketpair()
         self._link.setblocking(True)
         self._their_lifeline, self._lifeline = (io.FileIO(end, "r") for end in os.pipe())
@@ -73,26 +74,30 @@ class Fork:
             raise RescueError(rescue_reasons.FORK_LOST)
         return dict(json.loads(data))
 
-    def begin_saving(self, plan: Json, descriptors: Sequence[int]) -> None:
-        """From here on, the fork goes on whatever becomes of this process."""
+    def begin_saving(self, plan: Json, descriptors: Sequence[int], stays_tied: bool) -> None:
+        """Unless it `stays_tied`, the fork now goes on whatever becomes of this process."""
         assert sys.platform == "linux"
         import fcntl
 
-        fcntl.fcntl(self._their_lifeline, fcntl.F_SETFL, 0)
+        if not stays_tied:
+            fcntl.fcntl(self._their_lifeline, fcntl.F_SETFL, 0)
         try:
             send_with_descriptors(self._link, plan, descriptors)
         except OSError:
             raise RescueError(rescue_reasons.FORK_LOST) from None
 
     def wait(self, is_writing: Callable[[], bool]) -> None:
-        """Wait for the end of the fork. All that it says meanwhile is a failure of ours. A worker
-        that a living kernel forked at the same moment would keep the link open."""
+        """Wait for the end of the fork. It may say how many rows a merge would make, and anything
+        else is a failure of ours. A worker that a living kernel forked would keep the link open."""
         with contextlib.suppress(OSError, RescueError):
             while poll(self._link.fileno(), _LOOK_SECONDS) or is_writing():
                 if poll(self._link.fileno(), 0):
-                    if not (failure := self._link.recv(4000)):
+                    if not (words := self._link.recv(4000)):
                         return
-                    report_failure("saving variables", failure.decode(errors="replace"))
+                    if words.isdigit():
+                        self.merge_rows = int(words)
+                    else:
+                        report_failure("saving variables", words.decode(errors="replace"))
 
     def kill(self) -> None:
         with contextlib.suppress(OSError):

@@ -86,7 +86,7 @@ class Forker:
         """Try a few times, because a fork can hang at once on a lock that another thread had."""
         if not self.is_wanted:
             raise RescueError(rescue_reasons.TURNED_OFF)
-        memory, programs = self._memory(), _programs_of(self.pid)
+        memory, programs = memory_of(self.pid), programs_of(self.pid)
         for _ in range(_ATTEMPTS):
             fork = Fork(self.ask, request, memory, programs)
             has_forked = wait_for_probe(fork.has_forked)
@@ -100,12 +100,13 @@ class Forker:
                 break
         raise RescueError(rescue_reasons.FORK_HANGS)
 
-    def _memory(self) -> int:
-        try:
-            usage = measure_alone(psutil.Process(self.pid))
-        except psutil.Error:
-            return 0
-        return usage.total if usage else 0
+
+def memory_of(pid: int) -> int:
+    try:
+        usage = measure_alone(psutil.Process(pid))
+    except psutil.Error:
+        return 0
+    return usage.total if usage else 0
 
 
 def forker_for(state: KernelState, ask: AskProbe, is_wanted: bool) -> Forker | None:
@@ -121,14 +122,14 @@ def saved_kernel(state: KernelState) -> SavedKernel:
     return SavedKernel(launch.kernel_id, launch.life_id, state.notebook, state.runtime, runs, limit)
 
 
-def _programs_of(pid: int) -> tuple[str, ...]:
+def programs_of(pid: int) -> tuple[str, ...]:
     """Name the kernel's subprocesses, but not those that a library starts again by itself."""
     names = []
     for child in descendants(pid):
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(child)
             command = " ".join(process.cmdline())  # A zombie has none.
-            if command and process.name() != protocol.FORK_NAME and not _HELPER.search(command):
+            if command and not _HELPER.search(command):
                 names.append(process.name())
     return tuple(dict.fromkeys(names))[:_MOST_PROGRAMS]
 

@@ -36,6 +36,7 @@ class Origins:
         self._runs = runs
         self._values: dict[str, _Value] = {}
         self._makers: dict[str, Run] = {}
+        self._running: list[tuple[range, Names]] = []  # the statements of cells that never ended
         self._unfinished = {run.source for run in runs if run.end is None}
         for at, run in enumerate(runs):
             for lines, node, now, later in _read(run):
@@ -50,6 +51,13 @@ class Origins:
         """Return whether a cell that never ended sets the name, or may change its object."""
         lines = self._values[name].lines if name in self._values else {}
         return any(self._runs[at].end is None for at in lines)
+
+    def running_statement(self, line: int | None) -> Names:
+        """Return what the statement on that line does, or the whole cell if there is none."""
+        found, there = Names(), [names for lines, names in self._running if line in lines]
+        for names in there or [names for _, names in self._running]:
+            found.add(names)
+        return found
 
     def cells(self, names: Collection[str], with_source: bool) -> list[SourceCell]:
         """Return the cells in the order in which they ran. Repeats in a row count as one."""
@@ -72,6 +80,7 @@ class Origins:
         given = self._plain_value(node)
         made_from = self._class_called(node)
         self._add_calls(now)
+        self._running += [(lines, now)] if run.end is None else []
         for name in now.may_change & known.keys():
             if name in now.changes or not known[name].is_module:
                 known[name].lines.setdefault(at, lines)

@@ -30,6 +30,7 @@ from ..concurrency.thread_pool import ThreadPool
 from ..state.cell_log import Run
 from ..state.events import Emit, RestoreAsked, Restored
 from ..state.kernel_state import KernelState
+from .ahead.precaution import Precaution
 from .crash_rescue import CrashRescue
 from .damage import damage_in
 from .fork import AskProbe
@@ -75,13 +76,13 @@ class Rescuer:
         latest_life: Callable[[str], Life | None],
     ) -> None:
         """The methods block, so callers give them to `submit`, which runs them in `pool`."""
-        self._settings, self._loop, self.saver, self._saves = settings, loop, saver, saves
+        self._settings, self._loop, self.saver, self.saves = settings, loop, saver, saves
         self._store, self._zmq_context, self._latest_life = store, zmq_context, latest_life
         self.submit = pool.submit
         self._restoring: dict[str, Progress] = {}  # by kernel id
 
-    def for_a_crash(self) -> CrashRescue:
-        return CrashRescue(self.saver, self._saves)
+    def for_a_crash(self, precaution: Precaution) -> CrashRescue:
+        return CrashRescue(self.saver, self.saves, precaution)
 
     def save_living(self, kernel_id: str) -> Json:
         """Save a kernel's variables. The answer says whether it is `stuck`, and so will ignore a
@@ -98,7 +99,7 @@ class Rescuer:
         forker, threads = self._loop.ask(prepare).result(_LOOP_SECONDS)
         fork, is_stuck = forker.of_living(threads)
         try:
-            saving = self.saver.begin(fork, forker.kernel, os.urandom(4).hex(), is_crash=False)
+            saving = self.saver.begin(fork, forker.kernel, os.urandom(4).hex(), "restart")
             if is_stuck:
                 start_thread("following a save", lambda: self.saver.follow(saving))
                 return {"stuck": True, "lost": [], "reset": []}
@@ -110,14 +111,14 @@ class Rescuer:
             raise RescueError(saving.rescue.reason)
         for other in self.saver.waiting_for(kernel_id):
             if other is not saving and other.save.about.life_id == forker.kernel.life_id:
-                self._saves.delete(other.save, reasons.DISCARDED)
+                self.saves.delete(other.save, reasons.DISCARDED)
         with saving.save.opened() as (index, _):
             forker.ask(ASK_TO_SPARE_FINALIZERS, [index])
         lost, reset = to_json(saving.save.losses()), saving.save.lost_state()
         return {"stuck": False, "lost": lost, "reset": reset}
 
     def latest_save(self, kernel_id: str) -> Save:
-        own = (each for each in self._saves.all() if each.about.kernel_id == kernel_id)
+        own = (each for each in self.saves.all() if each.about.kernel_id == kernel_id)
         if save := next(own, None):
             return save
         raise RescueError(reasons.NOTHING_SAVED)
@@ -181,8 +182,8 @@ class Rescuer:
         if sys.platform != "linux":
             raise RescueError(reasons.CANNOT_SAVE)
         if wanted:
-            return self._saves.find(wanted)
-        saves = [each for each in self._saves.all() if each.about.life_id != kernel.life_id]
+            return self.saves.find(wanted)
+        saves = [each for each in self.saves.all() if each.about.life_id != kernel.life_id]
         return default_save(saves, kernel.id, self.saver.real_path(kernel.notebook), kernel.runtime)
 
     @contextlib.contextmanager
@@ -228,16 +229,19 @@ class Rescuer:
             raise RescueError(reasons.other_python(save.about.python, python))
         stored = save.about.incident and self._store.get(save.about.incident)
         incident = from_json(Incident, stored) if stored else None
-        report = link.restore(wanted, progress, damage_in(incident, save.about.damage))
-        earlier = earlier_save(self._saves.all(), save)
-        notes = [reasons.caution(incident)] if incident else []
+        is_of_crash = save.about.purpose == "crash"
+        report = link.restore(
+            wanted, progress, damage_in(incident, save.about.damage) if is_of_crash else None
+        )
+        earlier = earlier_save(self.saves.all(), save)
+        notes = [save.about.note or reasons.caution(incident)] if incident else []
         notes += reasons.age(time.time() - save.about.time)
         notes += [reasons.earlier(to_json(earlier.about))] if earlier else []
         runs = self.saver.unstored_runs(save) or [from_json(Run, each) for each in save.cells()]
         outcome = Outcome(report, save.about, runs, self._settings.store_source, notes)
         target.emit(Restored(inherited_runs(runs, report["running"]["line"])))
         if incident and incident.rescue:
-            self._saves.note(incident.id, outcome.rescue(incident.rescue), is_restore=True)
+            self.saves.note(incident.id, outcome.rescue(incident.rescue), is_restore=True)
         if outcome.is_whole:
             save.change(was_restored=True)
             self.saver.forget(save)

@@ -76,6 +76,8 @@ class RestoreLink:
         request |= {
             "fatal": save.about.fatal,
             "damage": damage,
+            "runaway": save.about.runaway,
+            "runaway_size": save.about.runaway_size,
             "cloudpickle": cloudpickle_folder(),
         }
         with save.opened() as descriptors:

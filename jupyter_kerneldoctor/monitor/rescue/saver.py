@@ -4,6 +4,7 @@ import contextlib
 import os
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +15,7 @@ from ...config import KernelDoctor
 from ...diagnosis.parsing.statements import statements
 from ...incidents import rescue_reasons
 from ...incidents.saves import SaveManager
-from ...incidents.store.saves import About, RescueError, Save
+from ...incidents.store.saves import About, Purpose, RescueError, Save
 from ...model import Rescue, Runtime
 from ...serial import Json, to_json
 from ...system.memory.alarm import seconds_to_limit
@@ -41,6 +42,17 @@ class SavedKernel:
     damage: str | None = None  # why its arrays may be wrong
 
 
+@dataclass(frozen=True)
+class Ahead:
+    """A save ahead needs these things besides."""
+
+    time: float
+    earlier: Save | None
+    may_allocate: int
+    runaway_size: int
+    find_runaways: Callable[[Json], list[str]]  # in the fork's listing
+
+
 @dataclass(eq=False)
 class Saving:
     """This is a save that this process began, until it is restored or its kernel is shut down."""
@@ -51,6 +63,7 @@ class Saving:
     runs: tuple[Run, ...]  # if their source may not be stored
     endangers_all: bool  # If it is killed for memory, so is its whole container.
     has_ended: threading.Event = field(default_factory=threading.Event)
+    written: int = 0
 
 
 class Saver:
@@ -61,18 +74,32 @@ class Saver:
         self._writing: set[Saving] = set()
         saves.on_deleted = self.forget
 
-    def begin(self, fork: Fork, kernel: SavedKernel, save_id: str, is_crash: bool) -> Saving:
+    def begin(
+        self,
+        fork: Fork,
+        kernel: SavedKernel,
+        save_id: str,
+        purpose: Purpose,
+        ahead: Ahead | None = None,
+    ) -> Saving:
         """Have the fork write a save, or end it and raise RescueError. This blocks."""
         try:
-            return self._begin(fork, kernel, save_id, is_crash)
+            return self._begin(fork, kernel, save_id, purpose, ahead)
         except BaseException:
             fork.close()
             raise
 
     def follow(self, saving: Saving) -> None:
         """Wait until the fork has ended, and see what it saved."""
+
+        def is_writing() -> bool:
+            saving.written = saving.save.bytes_written()
+            return saving.save.is_being_written()
+
         try:
-            saving.fork.wait(saving.save.is_being_written)
+            saving.fork.wait(is_writing)
+            if saving.fork.merge_rows:
+                saving.save.change(merge_rows=saving.fork.merge_rows)
             saving.rescue = saving.save.rescue()
             if saving.rescue.state == "none":
                 saving.save.delete()
@@ -86,7 +113,8 @@ class Saver:
     def wait_for_forks(self, deadline: float) -> None:
         """A batch job's container may end with this process, and take the forks with it."""
         for saving in list(self._writing):
-            saving.has_ended.wait(max(deadline - time.monotonic(), 0))
+            if saving.save.about.purpose != "shutdown":  # That has had its time.
+                saving.has_ended.wait(max(deadline - time.monotonic(), 0))
 
     def real_path(self, notebook: str | None) -> str | None:
         return notebook and os.path.realpath(os.path.join(self._root, notebook))
@@ -96,6 +124,9 @@ class Saver:
 
     def unstored_runs(self, save: Save) -> tuple[Run, ...]:
         return saving.runs if (saving := self._waiting.get(save.about.id)) else ()
+
+    def offer(self, saving: Saving) -> None:
+        self._waiting[saving.save.about.id] = saving
 
     def forget(self, save: Save) -> None:
         self._waiting.pop(save.about.id, None)
@@ -117,10 +148,12 @@ class Saver:
                 if largest := max(risky, key=lambda fork: fork.memory, default=None):
                     largest.kill()
 
-    def _begin(self, fork: Fork, kernel: SavedKernel, save_id: str, is_crash: bool) -> Saving:
+    def _begin(
+        self, fork: Fork, kernel: SavedKernel, save_id: str, purpose: Purpose, ahead: Ahead | None
+    ) -> Saving:
         listing = fork.listing()
         variables = listing["variables"]
-        if not variables or (is_crash and not self._is_worth_offering(listing, kernel)):
+        if not variables or (purpose != "restart" and not self._is_worth_offering(listing, kernel)):
             raise RescueError(rescue_reasons.NO_VARIABLES)
         cgroup, keeps_source = cgroup_of(fork.pid), self._settings.store_source
         in_cgroup = (
@@ -128,31 +161,44 @@ class Saver:
         )
         declared = (parse_size(kernel.declared_limit) or _NO_LIMIT) - fork.memory
         spare = max(min(in_cgroup, declared, psutil.virtual_memory().available), 0)
-        about = replace(self._about(save_id, kernel, variables), programs=fork.programs)
+        about = replace(
+            self._about(save_id, kernel, variables), programs=fork.programs, purpose=purpose
+        )
+        if ahead:
+            runaway = tuple(ahead.find_runaways(listing))
+            about = replace(
+                about, time=ahead.time, runaway=runaway, runaway_size=ahead.runaway_size
+            )
+        earlier, places = _to_build_on(ahead.earlier if ahead else None)
         save, room = self._saves.place(about, fork.memory, spare)
         plan = {
             "cloudpickle": cloudpickle_folder(),
             "scratch": str(save.folder / "scratch"),
             "with_source": keeps_source,
-            "last": _made_by_running_cells(kernel.runs),
+            "last": about.runaway or _made_by_running_cells(kernel.runs),
+            "earlier": places,
+            "most_allocated": ahead and ahead.may_allocate,
             "most_bytes": room.size,
             "least_free": room.least_free,
-            "most_cached": max(in_cgroup // 4, _LEAST_CACHED),
+            "most_cached": _LEAST_CACHED if ahead else max(in_cgroup // 4, _LEAST_CACHED),
             **filters(),
         }
         with contextlib.ExitStack() as closing:
             try:
                 cells = [_stored(run) for run in kernel.runs if keeps_source]
-                fork.begin_saving(plan, save.create(cells, closing))
+                fork.begin_saving(
+                    plan, save.create(cells, closing, earlier), stays_tied=bool(ahead)
+                )
             except OSError as error:
                 save.delete()
                 raise RescueError(
                     rescue_reasons.nowhere([f"{save.folder}: {error.strerror}"])
                 ) from None
-        endangers_all = cgroup is not None and cgroup.kills_all()
+        endangers_all = not ahead and cgroup is not None and cgroup.kills_all()
         runs = () if keeps_source else kernel.runs
         saving = Saving(save, fork, save.rescue_while_saving(variables), runs, endangers_all)
-        self._waiting[save_id] = saving
+        if not ahead:
+            self.offer(saving)
         self._writing.add(saving)
         return saving
 
@@ -180,6 +226,17 @@ class Saver:
             sum({each["owner"]: each["size"] for each in variables}.values()),
             damage=kernel.damage,
         )
+
+
+def _to_build_on(earlier: Save | None) -> tuple[Save | None, dict[str, int]]:
+    """Return the earlier save and its values' places, unless most of its file is out of use."""
+    with contextlib.suppress(RescueError):
+        if earlier:
+            records = earlier.index().records
+            in_use = sum(each["pickle"] + sum(each["buffers"]) for each in records.values())
+            if earlier.bytes_written() < 2 * in_use + _LEAST_CACHED:
+                return earlier, {name: each["at"] for name, each in records.items()}
+    return None, {}
 
 
 def python_of(runtime: Runtime) -> str:

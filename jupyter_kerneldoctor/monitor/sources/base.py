@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...containment import contained
+from ...probe.protocol import ForkSlots
 from ..state.events import Event
 from ..state.output import CapturedOutput
 
@@ -28,6 +29,16 @@ class Source:
 
     def ask_probe(self, request: bytes, descriptors: Sequence[int]) -> bool:
         """Send a request, and return False if there is no probe. Any thread may call this."""
+        return False
+
+    def permit_fork(self, is_permitted: bool) -> bool:
+        """Permit one quiet fork. Any thread may call this and the next two."""
+        return False
+
+    def fork_slots(self) -> ForkSlots:
+        return ForkSlots()
+
+    def ask_fork(self, request: bytes, descriptors: Sequence[int]) -> bool:
         return False
 
     def request_stack(self, insist: bool) -> None:
@@ -75,6 +86,15 @@ class SourceGroup(Source):
 
     def ask_probe(self, request: bytes, descriptors: Sequence[int]) -> bool:
         return any(source.ask_probe(request, descriptors) for source in self._sources)
+
+    def permit_fork(self, is_permitted: bool) -> bool:
+        return any(source.permit_fork(is_permitted) for source in self._sources)
+
+    def fork_slots(self) -> ForkSlots:
+        return next(filter(any, (source.fork_slots() for source in self._sources)), ForkSlots())
+
+    def ask_fork(self, request: bytes, descriptors: Sequence[int]) -> bool:
+        return any(source.ask_fork(request, descriptors) for source in self._sources)
 
     def request_stack(self, insist: bool) -> None:
         for source in self._sources:

@@ -21,6 +21,7 @@ from ...probe.protocol import (
     ASK_FOR_THREADS,
     QUIET_SECONDS,
     STACK_SIGNAL,
+    ForkSlots,
 )
 from ...system.descriptors import poll, read_available
 from ...system.linux.procfs import read_text
@@ -56,6 +57,7 @@ class ProbeSource(Source):
         self._listener: socket.socket | None
         self._listener, self._address = listening
         self._link: socket.socket | None = None
+        self._fork_line: socket.socket | None = None
         self._rings: FileRings | None = None
         self._dumps: int | None = None
         self._taps: dict[int, int] = {}  # ipykernel's pipes, which we read only once it cannot
@@ -115,6 +117,27 @@ class ProbeSource(Source):
                 send_bytes(self._link, request, descriptors)
             return True
 
+    def permit_fork(self, is_permitted: bool) -> bool:
+        with self._lock:
+            if self._link and self._rings:
+                self._rings.permit_fork(is_permitted)
+            return bool(self._link and self._rings)
+
+    def fork_slots(self) -> ForkSlots:
+        with self._lock:
+            return (
+                ForkSlots(*self._rings.fork_slots())
+                if self._link and self._rings
+                else ForkSlots(child=-1)
+            )
+
+    def ask_fork(self, request: bytes, descriptors: Sequence[int]) -> bool:
+        with self._lock, contextlib.suppress(OSError):
+            if self._fork_line:
+                send_bytes(self._fork_line, request, descriptors)
+                return True
+        return False
+
     def _ask(self, request: bytes) -> bool:
         if not self.ask_probe(request, ()):
             return False
@@ -139,6 +162,8 @@ class ProbeSource(Source):
             self._stop_listening()
             self._hang_up()
             self._close_dumps()
+            if self._fork_line:
+                self._fork_line.close()
             while self._taps:
                 os.close(self._taps.popitem()[1])
             if self._rings:
@@ -177,7 +202,9 @@ class ProbeSource(Source):
         if "failure" in hello:
             report_failure("starting the probe in a kernel", hello["failure"])
             return self._hang_up()
-        memory, self._dumps, *pipes = descriptors
+        memory, self._dumps, fork_line, *pipes = descriptors
+        self._fork_line = socket.socket(fileno=fork_line)
+        self._fork_line.setblocking(False)
         self._rings, self._taps = FileRings(memory), dict(zip(hello["taps"], pipes, strict=True))
         self._pid: int = peer_pid(link) or hello["pid"]
         self._emit(events.KernelProcessFound(self._pid))

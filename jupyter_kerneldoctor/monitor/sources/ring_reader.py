@@ -5,11 +5,14 @@ import abc
 import itertools
 import mmap
 import os
+import struct
 
 from ...probe.protocol import (
     COUNTS,
     EVENT_BYTES,
     EVENT_RING_AT,
+    FORK_SLOTS,
+    FORK_SLOTS_AT,
     MARK,
     MARKS,
     NOTE,
@@ -35,6 +38,15 @@ class Rings(abc.ABC):
 
     def leave_note(self, cell_start: float, words: str) -> None:
         self._put(NOTE.pack(cell_start, words.encode()), NOTE_AT)
+
+    def permit_fork(self, is_permitted: bool) -> None:
+        """The last fork's pid is cleared before a permission, and stays if one is taken back."""
+        if is_permitted:
+            self._put(bytes(4), FORK_SLOTS_AT + 4)
+        self._put(struct.pack("i", is_permitted), FORK_SLOTS_AT)
+
+    def fork_slots(self) -> tuple[int, ...]:
+        return FORK_SLOTS.unpack(self._get(FORK_SLOTS.size, FORK_SLOTS_AT))
 
     def new_event_lines(self) -> list[bytes]:
         """Return the new lines. After a long pause the oldest are lost, and the first may be

@@ -1,5 +1,6 @@
 """This is the state of one kernel process. Only the monitor's loop changes it, by `apply`."""
 
+import math
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -54,6 +55,7 @@ class KernelState:
         self.exit_inspection: Inspection | None = None
         self.ending_seen: events.EndingSeen | None = None
         self.variables: tuple[Variable, ...] = ()
+        self.grown_from: dict[str, int] = {}  # each one's size before it last began to grow
         self.memory = MemoryTrack()
         self.worker_dumps: str | None = None
         self.first_run: Run | None = None
@@ -83,7 +85,13 @@ class KernelState:
             case events.CallbackRunning(running):
                 self.in_callback = running
             case events.VariablesSized(variables):
-                self.variables = variables
+                before, self.variables = {e.name: e.size for e in self.variables}, variables
+                self.grown_from = {
+                    each.name: self.grown_from[each.name]
+                    if each.size >= before.get(each.name, math.inf)
+                    else each.size
+                    for each in variables
+                }
             case events.StackSeen(frames):
                 self.last_seen_stack = frames
             case events.ArgumentsSeen():

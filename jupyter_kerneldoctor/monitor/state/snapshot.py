@@ -7,6 +7,7 @@ from typing import Literal
 
 from ...diagnosis.parsing.dumps import Dump
 from ...model import KernelRef, Neighbour, Phase, PythonFrame, Runtime, Variable
+from ...serial import Json
 from ...system.inspection import Inspection
 from ...system.memory.track import MemoryRecord, Reading
 from .cell_log import Run
@@ -45,6 +46,7 @@ class Status:
     ended: bool
     memory: Reading | None
     running: Run | None
+    saving: Json | None = None  # the progress of a save ahead
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def status_json(
         "state": None,
         "idle_seconds": None,
         "cell": None,
+        "saving": None,
         "memory": dict.fromkeys(_MEMORY_FIELDS),
     }
     if known is None:
@@ -29,7 +30,7 @@ def status_json(
         return status | {"state": "dead"}
     status |= {"pid": known.kernel.pid, "state": _STATES[known.phase]}
     status["idle_seconds"] = known.idle_seconds
-    latest = known.memory
+    status["saving"], latest = known.saving, known.memory
     if run := known.running:
         growth = None
         if latest and run.memory_before and latest.time >= run.start:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from typing import Any
+from types import FrameType
+from typing import Any, Callable
 
 from .errors import Unsavable
 from .objects.handles import is_open_descriptor
@@ -12,6 +14,7 @@ from .passwords import Passwords
 from .paths import ABSENT
 from .state import losses, own_modules, surroundings
 from .state.cell_text import CellText
+from .state.merge_size import rows_of_running_merge
 from .state.reading import readers_of_state
 from .versions import versions_of
 
@@ -28,10 +31,11 @@ class Contents:
         values: dict[str, Any],
         variables: list[dict[str, Any]],
         plan: dict[str, Any],
+        innermost_frame: Callable[[], FrameType | None],
     ) -> None:
         """`typed` is what `getpass` has returned. `variables` describes the `values`."""
         changes.note_imports()
-        self._shell = shell
+        self._shell, self._innermost_frame = shell, innermost_frame
         self.changes, self.values, self.passwords = changes, values, Passwords(typed)
         self._text = text = CellText(shell, changes)
         self._own = own_modules.OwnModules(changes)
@@ -61,6 +65,11 @@ class Contents:
             "surroundings": self._surroundings,
             "has_numpy": "numpy" in sys.modules,
         }
+
+    def merge_rows(self) -> int | None:
+        with contextlib.suppress(Exception):  # It goes by pandas's own workings.
+            return rows_of_running_merge(self._innermost_frame())
+        return None
 
     def read(self, name: str) -> Any:
         """Return an entry's value, or raise Unsavable."""

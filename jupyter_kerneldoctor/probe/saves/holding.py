@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Callable
+from typing import Any, Callable
 
 from .gaps import Failure
 from .index import Index
@@ -15,23 +15,30 @@ class Holding:
         self,
         index: Index,
         owners_needed: dict[str, set[str]],
-        damage: str | None,
+        request: dict[str, Any],
         versions: Versions,
         announce: Callable[[str], None],
     ) -> None:
-        """`damage` says why the old kernel's memory cannot be trusted. A value is judged together
-        with those whose objects it shares."""
-        self._damage, self._announce = damage, announce
+        """A value is judged together with those whose objects it shares."""
+        self._damage, self._announce = request["damage"], announce
+        self._runaway, local_names = set(request["runaway"]), set(index.header["locals"])
         self._risk_in = functools.lru_cache(None)(versions.risk_in)
         self._raw: set[str] = set()
         self._packages: dict[str, set[str]] = {}
         for name, record in index.records.items():
             if "raw" in record or owners_needed[name] & self._raw:
                 self._raw.add(name)
+            size, too_large = record["pickle"] + sum(record["buffers"]), request["runaway_size"]
+            if (name in local_names and 0 < too_large <= size) or owners_needed[
+                name
+            ] & self._runaway:
+                self._runaway.add(name)
             inherited = (self._packages[each] for each in owners_needed[name])
             self._packages[name] = set(record.get("packages", ())).union(*inherited)
 
     def why_held(self, name: str) -> Failure | None:
+        if name in self._runaway:
+            return {"why": "runaway"}
         if self._damage and name in self._raw:
             return {"why": self._damage}
         if self._packages[name]:

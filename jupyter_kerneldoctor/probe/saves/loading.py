@@ -109,7 +109,7 @@ class Loader:
             owners = {self.owner(place) for place in places} - found
             found |= owners
             waiting += owners
-        return sorted(found, key=lambda each: records[each]["at"])
+        return sorted(found, key=lambda each: records[each]["place"])
 
     def _load(self, name: str) -> None:
         if name in self._fatal:

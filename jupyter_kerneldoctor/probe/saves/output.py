@@ -9,7 +9,7 @@ from typing import Any
 
 from .errors import Unsavable
 
-_STEP_BYTES = 8 << 20
+_STEP_BYTES, _READ_BYTES = 4 << 20, 1 << 20
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -23,7 +23,16 @@ class Output:
         self._most_bytes: int = plan["most_bytes"]
         self._least_free: int = plan["least_free"]
         self._most_cached: int = plan["most_cached"]
-        self._index_size = self.size = self._cached_from = self._checked_until = 0
+        self._index_size = self._checked_until = 0
+        # The file may begin with the values of an earlier save, which are not written again.
+        self._earlier: dict[str, int] = plan["earlier"]
+        self.size = self._cached_from = self._earlier_size = os.fstat(values).st_size
+        self._most_bytes += self.size
+        self._is_as_earlier, self.value_at, self.value_size = False, 0, 0
+
+    def begin_value(self, name: str) -> None:
+        self._is_as_earlier = name in self._earlier
+        self.value_at, self.value_size = self._earlier.get(name, self.size), 0
 
     def add_line(self, entry: object) -> None:
         """Raise Unsavable if there is no room, and then leave no part of the line."""
@@ -36,6 +45,22 @@ class Output:
         self._index_size += len(line)
 
     def add_bytes(self, data: memoryview) -> None:
+        if self._is_as_earlier and not self._is_in_file(data, self.value_at + self.value_size):
+            start, stop = self.value_at, self.value_at + self.value_size
+            self._is_as_earlier, self.value_at = False, self.size
+            for at in range(start, stop, _READ_BYTES):
+                self._append(memoryview(os.pread(self._values, min(_READ_BYTES, stop - at), at)))
+        if not self._is_as_earlier:
+            self._append(data)
+        self.value_size += len(data)
+
+    def _is_in_file(self, data: memoryview, start: int) -> bool:
+        pieces = ((at, data[at : at + _READ_BYTES]) for at in range(0, len(data), _READ_BYTES))
+        return start + len(data) <= self._earlier_size and all(
+            os.pread(self._values, len(piece), start + at).startswith(piece) for at, piece in pieces
+        )
+
+    def _append(self, data: memoryview) -> None:
         for at in range(0, len(data), _STEP_BYTES):
             piece = data[at : at + _STEP_BYTES]
             if self.size + len(piece) > self._checked_until:

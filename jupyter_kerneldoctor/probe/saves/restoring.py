@@ -49,7 +49,7 @@ class Restorer:
         self._loader = Loader(index, descriptors[1], given, self._begin, self._fatal)
         self._versions = Versions(index.header["packages"], changes)
         self._holding = Holding(
-            index, self._loader.owners_needed, request["damage"], self._versions, self._begin
+            index, self._loader.owners_needed, request, self._versions, self._begin
         )
         self._restored: list[str] = []
         self._skipped: dict[str, Failure] = {}

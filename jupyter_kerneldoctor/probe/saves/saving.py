@@ -84,11 +84,12 @@ class VariableSaver:
         pickler = VariablePickler(sink, shared, {**self._untouchable, **gaps})
         objects = pickler.objects
         try:
+            output.begin_value(name)
             pickler.dump_variable(value)
-            record = {"name": name, "at": start[1], "pickle": output.size - start[1]}
+            record = {"name": name, "pickle": output.value_size}
             for buffer in sink.buffers:
                 sink.pass_on(buffer)
-            record["buffers"] = [len(each) for each in sink.buffers]
+            record.update(at=output.value_at, buffers=[len(each) for each in sink.buffers])
             record.update(place=shared.next_place, objects=len(objects), needs=[*pickler.needs])
             record["gaps"] = [*pickler.gaps.values()]
             output.add_line({**record, **self._facts(value, pickler, sink)})

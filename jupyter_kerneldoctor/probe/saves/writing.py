@@ -67,6 +67,12 @@ class Writer:
             self._output.add_line({**self._contents.header(), "running": running})
             self._supervise(0, _FIRST_TURN_SECONDS)
 
+    def count_merge(self, link: int) -> None:
+        signal.alarm(_SILENT_AGAIN_SECONDS)
+        rows = self._contents.merge_rows()
+        if rows:
+            os.write(link, b"%d" % rows)
+
     def _supervise(self, start: int, seconds: float) -> None:
         before, progress = self._output.position, self._progress
         for _ in range(_MOST_LOST_FORKS):

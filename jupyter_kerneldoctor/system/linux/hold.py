@@ -5,7 +5,6 @@ import contextlib
 import math
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,11 +22,11 @@ from ...probe.protocol import (
     hold_mark,
 )
 from . import gil
+from .pause import send_when_closed
 from .threads import signal_thread, status_of, thread_ids
 
 _STACK_SECONDS = 0.5
 _LOOK_SECONDS, _ANSWER_SECONDS, _IDLE_LOOKS = 0.04, 0.03, 4
-_F_SETSIG = 10
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,8 @@ class Freeze:
             with self._lock, contextlib.suppress(OSError):
                 # An exit goes on by itself, and any thread might answer its signal with a dump.
                 if not self._held.is_exiting:
-                    self._send_when_closed(self._held.signal)
-                self._send_when_closed(signal.SIGCONT)
+                    self._pipes += send_when_closed(self._held.pid, self._held.signal)
+                self._pipes += send_when_closed(self._held.pid, signal.SIGCONT)
                 _send(self._held.pid, signal.SIGSTOP)
         except BaseException:
             self.end()
@@ -170,18 +169,6 @@ class Freeze:
                 if is_stalled and not has_answered(_ANSWER_SECONDS):
                     steps.pop(0)()
         return True
-
-    def _send_when_closed(self, number: int) -> None:
-        """Have Linux send the signal when our pipe closes, even if this process is killed."""
-        assert sys.platform == "linux"
-        import fcntl
-
-        ends = os.pipe()
-        self._pipes += ends
-        for end in ends:
-            fcntl.fcntl(end, fcntl.F_SETOWN, self._held.pid)
-            fcntl.fcntl(end, _F_SETSIG, number)
-            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def release(held: HeldProcess) -> None:

@@ -60,6 +60,13 @@ class Alarm:
         """The user has acted on the warning, so the next cell that grows deserves its own."""
         self._episode_peak = None
 
+    def begin_episode(self, track: MemoryTrack) -> bool:
+        """Return whether a warning is still to be given, for a danger that was seen elsewhere."""
+        is_new = self._episode_peak is None and track.latest is not None
+        if is_new and track.latest:
+            self._episode_peak = track.latest.limit.used
+        return is_new
+
     def check(
         self, track: MemoryTrack, guarded_cell: int | None
     ) -> Literal["warn", "interrupt"] | None:

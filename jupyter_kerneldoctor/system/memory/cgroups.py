@@ -32,6 +32,12 @@ class Cgroup:
             if limit and limit < _NO_LIMIT:
                 yield limit, self._used(self.folder)
 
+    def throttling_limits(self) -> Iterator[tuple[int, int]]:
+        """Above `memory.high`, Linux slows everything down, and systemd-oomd may then kill it."""
+        for folder in self._levels() if self.version == "cgroup-v2" else ():
+            if limit := _number(f"{folder}/memory.high"):
+                yield limit, self._used(folder)
+
     def oom_counter(self) -> str:
         """Return the file that counts this cgroup's OOM kills."""
         if self.version == "cgroup-v1":

@@ -41,7 +41,8 @@ class Meter:
         if family or cgroup not in counters:
             counters[cgroup] = oom.read_counter(cgroup.oom_counter() if cgroup else None)
         counter = counters[cgroup]
-        return Reading(time.time(), measured, limit, counter, self._gpus.of([kernel.pid, *family]))
+        gpu = self._gpus.of([kernel.pid, *family])
+        return Reading(time.time(), measured, limit, counter, gpu, cgroup)
 
 
 def _own_size() -> int:

@@ -4,6 +4,7 @@ import collections
 from dataclasses import dataclass
 
 from ...model import Sample, WorkerMemory
+from .cgroups import Cgroup
 from .limits import Limit
 from .oom import Counter
 from .usage import Usage
@@ -22,6 +23,7 @@ class Reading:
     limit: Limit
     oom_counter: Counter | None = None
     gpu: tuple[int | None, int | None] = (None, None)
+    cgroup: Cgroup | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ import psutil
 
 from ...diagnosis.parsing.commands import command_line, program_in
 from ...model import WorkerMemory
+from ...probe.protocol import FORK_NAME
 from ..linux.procfs import number_after, read_text
+from ..linux.threads import thread_ids
 from .systems import size_outside_linux
 
 _MOST_PROCESSES = 512
@@ -30,22 +32,33 @@ class Usage:
 
 
 def descendants(pid: int) -> list[int]:
+    """Our own forks of a kernel are left out."""
     if not _LISTS_CHILDREN:
-        try:
-            return [child.pid for child in psutil.Process(pid).children(True)[:_MOST_PROCESSES]]
-        except psutil.Error:
-            return []
-    # psutil would read every process of the machine.
+        return [e for e in _children_by_psutil(pid, recursive=True) if not _is_our_fork(e)]
     family = [pid]
     for member in family:
-        try:
-            threads = os.listdir(f"/proc/{member}/task")
-        except OSError:
-            continue
-        for thread in threads:
-            if len(family) < _MOST_PROCESSES:
-                family += map(int, read_text(f"/proc/{member}/task/{thread}/children").split())
+        found = children(member) if len(family) < _MOST_PROCESSES else ()
+        family += (each for each in found if not _is_our_fork(each))
     return family[1:]
+
+
+def _is_our_fork(pid: int) -> bool:
+    return read_text(f"/proc/{pid}/comm") == f"{FORK_NAME}\n"
+
+
+def children(pid: int) -> list[int]:
+    if not _LISTS_CHILDREN:
+        return _children_by_psutil(pid, recursive=False)
+    # psutil would read every process of the machine.
+    lists = (read_text(f"/proc/{pid}/task/{thread}/children") for thread in thread_ids(pid))
+    return [int(each) for text in lists for each in text.split()][:_MOST_PROCESSES]
+
+
+def _children_by_psutil(pid: int, recursive: bool) -> list[int]:
+    try:
+        return [each.pid for each in psutil.Process(pid).children(recursive)[:_MOST_PROCESSES]]
+    except psutil.Error:
+        return []
 
 
 def measure(kernel: psutil.Process, others: list[int]) -> Usage | None:

@@ -35,18 +35,28 @@ export class DeathNotices {
 
     const news = feed.incidents.filter(
       incident =>
-        incident.kind === 'death' &&
+        (incident.kind === 'death' || this.isWaitingToBeRestored(incident)) &&
         !incident.seen &&
         !this.handled.has(incident.id) &&
         places.concernsPage(incident)
     );
     news.forEach(({ id }) => this.handled.add(id));
     // Each page that was open at the time speaks up, since each loses its stock dialog.
-    const untold = news.filter(death => !feed.predatesPage(death) || !wasAnnounced(death.id));
+    const untold = news.filter(death => death.kind === 'shutdown' || !feed.predatesPage(death) || !wasAnnounced(death.id));
     if (untold.length > 0) {
       this.announce(untold);
       recordAnnounced(untold.map(({ id }) => id));
     }
+  }
+
+  /** A shutdown is news only once its notebook has been opened again, with a new kernel. */
+  private isWaitingToBeRestored(incident: Incident): boolean {
+    const { kernel, kind, rescue } = incident;
+    if (kind !== 'shutdown' || rescue?.state !== 'available') {
+      return false;
+    }
+    const now = this.context.places.of(incident).document?.session.session?.kernel;
+    return !!now && now.id !== kernel.id;
   }
 
   private announce(deaths: Incident[]): void {
@@ -74,7 +84,7 @@ export class DeathNotices {
       }
     }
     this.toasts.set(death.id, {
-      toast: new Toast(this.message(death), 'error', this.actions(death)),
+      toast: new Toast(this.message(death), death.kind === 'death' ? 'error' : 'warning', this.actions(death)),
       incident: death
     });
   }

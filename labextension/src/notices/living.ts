@@ -1,6 +1,7 @@
 import type { Notification } from '@jupyterlab/apputils';
 
 import type { Context } from '../context';
+import { savingWords } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { recordAnnounced, wasAnnounced } from './ledger';
 import { reliefFor } from './relief';
@@ -21,13 +22,14 @@ export class LivingNotices {
   constructor(private context: Context) {
     context.places.changed.connect(this.review, this);
     context.live.changed.connect(this.review, this);
+    context.restores.changed.connect(this.review, this);
   }
 
   /** A warning that the page missed is stale, and is only listed. */
   private isNews(incident: Incident): boolean {
     const { feed, settings } = this.context;
     if (incident.kind === 'warning') {
-      return settings.memoryToasts && feed.happenedHere(incident);
+      return settings.memoryToasts && !incident.kernel_ended && feed.happenedHere(incident);
     }
     const isUntold = !feed.predatesPage(incident) || !wasAnnounced(incident.id);
     const matters = incident.kind === 'worker' || incident.hang?.state === 'stuck';
@@ -64,11 +66,13 @@ export class LivingNotices {
       .forEach(each => void this.show(each));
     for (const [kernelId, shown] of this.shown) {
       const latest = latestOf.get(kernelId);
-      if (latest?.id !== shown.id || latest.hang?.state === 'ended') {
+      if (latest?.id !== shown.id || latest.hang?.state === 'ended' || latest.kernel_ended) {
         this.withdraw(kernelId);
         continue;
       }
-      void shown.toast.update(toastMessage(latest, this.context), this.actions(latest));
+      const kernel = live.kernels?.find(({ id }) => id === kernelId);
+      const saving = kernel && savingWords(kernel, this.context);
+      void shown.toast.update(saving ?? toastMessage(latest, this.context), this.actions(latest));
       if (shown.toast.isClosed || (live.kernels && !live.runOf(latest))) {
         shown.stopPolling?.();
         shown.stopPolling = null;

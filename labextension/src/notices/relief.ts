@@ -6,6 +6,7 @@ import { KernelAPI } from '@jupyterlab/services';
 import type { Context } from '../context';
 import { printable, size } from '../format';
 import { restartAndKeep } from '../rescue/actions';
+import { turnOffGuardOffer } from '../rescue/offers';
 import { messageOf } from '../server/api';
 import type { Incident, LiveKernel } from '../server/model';
 
@@ -25,7 +26,10 @@ export function mayStillRun({ diagnosis, hang, kind }: Incident): boolean {
 
 /** Nothing once the cell has ended. */
 export function reliefFor(incident: Incident, context: Context): Relief[] {
-  const { live, trans } = context;
+  const { live, restores, trans } = context;
+  if (incident.diagnosis.cause === 'memory-guard' && restores.hasGuard !== false) {
+    return [{ caption: trans.__('Let cells run on, up to the limit'), ...turnOffGuardOffer(context) }];
+  }
   if (!mayStillRun(incident) || !live.runOf(incident)) {
     return [];
   }

@@ -5,7 +5,7 @@ import { CommandIDs } from '../ids';
 import { attempt } from '../notices/attempt';
 import { restoreKernel } from '../rescue/actions';
 import { confirmAndDiscard } from '../rescue/discarding';
-import { restoreLabel } from '../rescue/offers';
+import { restoreLabel, savingWords } from '../rescue/offers';
 import type { KernelCopy, LiveKernel } from '../server/model';
 import { Hint, Section, TextButton } from './controls';
 import { wordsFor } from './unavailable';
@@ -39,7 +39,8 @@ export function Kernels() {
 }
 
 function Kernel({ kernel }: { kernel: LiveKernel }) {
-  const { app, trans } = usePanel();
+  const context = usePanel();
+  const { app, trans } = context;
   const { gpu_used: gpuUsed, gpu_limit: gpuLimit } = kernel.memory;
   const name = printable(kernel.notebook ?? kernel.name);
   const states = {
@@ -55,6 +56,7 @@ function Kernel({ kernel }: { kernel: LiveKernel }) {
         <span className="jp-KernelDoctor-meta">{kernel.state && states[kernel.state]}</span>
       </div>
       <MemoryNow kernel={kernel} />
+      {kernel.saving && <Hint>{savingWords(kernel, context)}</Hint>}
       {kernel.copy && <KeptCopy kernelId={kernel.id} copy={kernel.copy} />}
       {!!gpuUsed && (
         <>

@@ -3,7 +3,7 @@
 import type { Context } from '../context';
 import { clockTime, printable, shorten, size } from '../format';
 import { CommandIDs } from '../ids';
-import type { Incident, Skipped } from '../server/model';
+import type { Incident, LiveKernel, Skipped } from '../server/model';
 import { savedIn } from './discarding';
 
 const LONGEST_NAME = 30;
@@ -67,8 +67,8 @@ export function offerFor(incident: Incident, context: Context): Offer | null {
       label: restoreLabel(savedIn(kept.rescue), context),
       caption:
         kept === incident
-          ? trans.__('With the values that they had at the crash')
-          : trans.__('With the values that they had at the crash of %1', clockTime(kept.time)),
+          ? trans.__('With the values that they had when they were saved')
+          : trans.__('With the values that were saved at %1', clockTime(kept.time)),
       run: () => void app.commands.execute(CommandIDs.restoreVariables, { id: kept.id })
     };
   }
@@ -85,7 +85,27 @@ export function offerFor(incident: Incident, context: Context): Offer | null {
       run: () => void app.commands.execute(CommandIDs.turnOnGuard)
     };
   }
+  if (needsGuard(incident) && restores.hasGuard) {
+    return turnOffGuardOffer(context);
+  }
   return null;
+}
+
+export function turnOffGuardOffer({ app, trans }: Context): Offer {
+  return {
+    label: trans.__('Turn off the memory guard'),
+    run: () => void app.commands.execute(CommandIDs.turnOffGuard)
+  };
+}
+
+export function savingWords({ saving }: LiveKernel, { trans }: Context): string | null {
+  if (!saving) {
+    return null;
+  }
+  const progress = saving.size > 0 ? ` (${trans.__('%1 of %2', size(saving.written), size(saving.size))})` : '';
+  return saving.paused
+    ? trans.__('Memory is running out, so the cell is paused while your variables are saved%1.', progress)
+    : trans.__('Memory is running out, so your variables are being saved%1.', progress);
 }
 
 export function restoreLabel(kept: { count: number; size: number }, { trans }: Context): string {
@@ -112,7 +132,9 @@ export function rescueState(incident: Incident, context: Context): string | null
       outcome && outcomeWords(outcome.restored_count, outcome.count, note, context),
       kept === incident &&
         !outcome &&
+        !rescue?.is_from_before &&
         trans.__('Your variables were saved, as they were at the crash.'),
+      kept === incident && !outcome && incident.kind === 'shutdown' && trans.__('Your variables were saved first.'),
       kept === incident && rescue?.reason,
       kept &&
         kept !== incident &&

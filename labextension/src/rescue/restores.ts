@@ -58,9 +58,9 @@ export class Restores {
     return this.guard;
   }
 
-  async turnOnGuard(): Promise<void> {
-    await this.api.turnOnMemoryGuard();
-    this.setGuard(true);
+  async switchGuard(isOn: boolean): Promise<void> {
+    await this.api.setMemoryGuard(isOn);
+    this.setGuard(isOn);
   }
 
   private setGuard(isOn: boolean): void {

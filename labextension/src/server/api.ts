@@ -102,8 +102,8 @@ export class Api {
     return (await this.json<{ memory_guard: boolean }>('status')).memory_guard;
   }
 
-  async turnOnMemoryGuard(): Promise<void> {
-    await this.request('settings', { method: 'PATCH', body: '{"memory_guard": true}' });
+  async setMemoryGuard(isOn: boolean): Promise<void> {
+    await this.request('settings', { method: 'PATCH', body: JSON.stringify({ memory_guard: isOn }) });
   }
 
   explain(text: string): Promise<Explanation> {

@@ -4,7 +4,7 @@ export type BulkyMemoryField = 'cells' | 'neighbours' | 'timeline' | 'variables'
 export interface Incident {
   id: string;
   time: string;
-  kind: 'death' | 'warning' | 'error' | 'worker' | 'hang';
+  kind: 'death' | 'warning' | 'error' | 'worker' | 'hang' | 'shutdown';
   kernel: KernelRef;
   diagnosis: Diagnosis;
   schema: number;
@@ -32,6 +32,7 @@ export interface Incident {
   arguments?: Array<Argument>;
   changes?: Array<Change>;
   rescue?: Rescue | null;
+  kernel_ended?: boolean;
   worker?: Worker | null;
   hang?: Hang | null;
   activity?: Activity | null;
@@ -216,6 +217,7 @@ export interface Rescue {
   saved_count?: number;
   saved_size?: number;
   expires?: number | null;
+  is_from_before?: boolean;
   reset?: Array<string>;
 }
 export interface Skipped {

@@ -48,6 +48,8 @@ export interface LiveKernel {
   pid: number | null;
   cell: RunningCell | null;
   copy?: KernelCopy | null;
+  /** A save that is being made because memory is running out. */
+  saving?: { paused: boolean; written: number; size: number } | null;
   watch: 'full' | 'basic' | 'none';
   watch_reason?: string | null;
   state: 'starting' | 'busy' | 'idle' | 'dead' | null;

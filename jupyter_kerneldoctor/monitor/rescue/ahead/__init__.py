@@ -1,0 +1,1 @@
+"""A kill for memory leaves no time to save, so this package saves *ahead* of one."""

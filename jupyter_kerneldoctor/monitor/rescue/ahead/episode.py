@@ -1,0 +1,132 @@
+"""In an *episode*, the kernels under one limit are saved in turn. Meanwhile this module watches the
+room that is left: it pauses those who would use it up, and ends a save that would do so itself."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from ....containment import start_thread
+from ....system.linux.pause import Pause
+from ....system.linux.threads import status_of
+from ....system.memory.headroom import Headroom
+from ....system.memory.usage import children, descendants
+from .precaution import Observed, Precaution
+
+_LOOK_SECONDS, _REACTION_SECONDS, _FREEING_SECONDS = 0.003, 0.05, 0.05
+_RESERVE_SHARE = 0.6  # of the room that was wanted at the start
+_FORK_BYTES, _LAST_BYTES = 24 << 20, 12 << 20
+_USUAL_BYTES_A_SECOND, _SLOWEST_BYTES_A_SECOND = 50 << 20, 5 << 20
+_LONGEST_START_SECONDS = 60
+_MOST_LOST_VARIABLES = 3
+
+
+def room_for_fork(used: int) -> int:
+    return _FORK_BYTES + used // 100
+
+
+class Episode:
+    def __init__(
+        self,
+        due: Sequence[Precaution],
+        kernels: Callable[[], Mapping[Precaution, Observed]],
+        read: Callable[[], tuple[Headroom, float]],
+    ) -> None:
+        """`read` also gives the rate at which the room is going."""
+        self._due, self._kernels, self._read = due, kernels, read
+        self._now, self._rate = read()
+        self._bytes = sum(seen.used for each, seen in kernels().items() if each in due)
+        self._pause = Pause()
+        self._must_pause = self._is_over = False
+        self._workers: dict[
+            int, tuple[float, list[int]]
+        ] = {}  # by kernel, with when they were seen
+        self._lost_at: list[float] = []
+
+    def run(self) -> None:
+        deadline = time.monotonic() + _LONGEST_START_SECONDS + self._bytes / _SLOWEST_BYTES_A_SECOND
+        saving = start_thread("saving variables ahead", self._save_all)
+        try:
+            while saving.is_alive() and time.monotonic() < deadline:
+                self._must_pause = self._must_pause or self._would_run_out()
+                self._pause_those_who_grow()
+                self._protect_last_room()
+                saving.join(_LOOK_SECONDS)
+                self._now, self._rate = self._read()
+        finally:
+            self._call_off()
+            self._pause.keep_to(())
+            for each in self._kernels():
+                each.is_paused = False
+
+    def _save_all(self) -> None:
+        for each in self._due:
+            seen, now, began = self._kernels().get(each), self._now, time.monotonic()
+            if seen and seen.work and not (self._is_over or each.is_closed):
+                at_pause = now.hard_room - max(now.room - _RESERVE_SHARE * now.wanted, 0)
+                try:
+                    each.save(seen.pid, now.size, max(int(at_pause / 2), _LAST_BYTES))
+                finally:
+                    each.schedule.note_save(seen.work, self._now.room, began, time.monotonic())
+
+    def _would_run_out(self) -> bool:
+        now, rate, needed = self._now, self._rate, room_for_fork(self._bytes)
+        seconds = 1 + self._bytes / _USUAL_BYTES_A_SECOND
+        is_racing = rate > now.size / 200 and rate * seconds > now.room - needed
+        is_near = now.room - rate * _REACTION_SECONDS < _RESERVE_SHARE * now.wanted
+        return (is_racing and is_near) or now.hard_room < needed + _LAST_BYTES
+
+    def _pause_those_who_grow(self) -> None:
+        stopped: list[int] = []
+        for each, seen in self._kernels().items() if self._must_pause else ():
+            if seen.pid in self._pause and _is_asked_to_stop(seen.pid):
+                each.spare()
+            was_paused, forker = each.is_paused, each.forker
+            is_spared = each.is_closed or time.monotonic() < each.spared_until
+            each.is_paused = (seen.is_active or was_paused) and not is_spared
+            if each.is_paused:
+                # A kernel whose turn has come cannot fork while it stands still.
+                is_needed = forker is not None and forker.is_forking
+                stopped += [seen.pid] * (not is_needed) + self._workers_of(seen.pid)
+                if not was_paused:
+                    each.on_pause()
+        self._pause.keep_to(stopped)
+
+    def _workers_of(self, pid: int) -> list[int]:
+        if time.monotonic() - self._workers.get(pid, (0, []))[0] > _REACTION_SECONDS:
+            self._workers[pid] = time.monotonic(), descendants(pid)
+        return self._workers[pid][1]
+
+    def _protect_last_room(self) -> None:
+        """Give up the variable that is being written, and if that does not help, the whole save."""
+        room, last = self._now.hard_room, _LAST_BYTES + self._bytes // 200
+        if room >= last:
+            return
+        is_running = any(
+            seen.is_active and not each.is_paused for each, seen in self._kernels().items()
+        )
+        if is_running or room < last / 2 or len(self._lost_at) > _MOST_LOST_VARIABLES:
+            self._call_off()
+        elif time.monotonic() - max(self._lost_at, default=0) > _FREEING_SECONDS:
+            self._lost_at.append(time.monotonic())
+            for forker in filter(None, (each.forker for each in self._due)):
+                _kill_innermost(forker.child)
+
+    def _call_off(self) -> None:
+        self._is_over = True
+        for forker in filter(None, (each.forker for each in self._due)):
+            forker.call_off()
+
+
+def _is_asked_to_stop(pid: int) -> bool:
+    status = status_of(pid, pid)
+    return status.has("ShdPnd", signal.SIGINT) or status.has("ShdPnd", signal.SIGTERM)
+
+
+def _kill_innermost(pid: int) -> None:
+    while pid and (inner := children(pid)):
+        pid = inner[0]
+    with contextlib.suppress(OSError):
+        if pid:
+            os.kill(pid, signal.SIGKILL)

@@ -1,0 +1,128 @@
+"""A `Lookout` follows the room under one set of limits, and begins an episode when it runs short.
+It has its own thread, which looks more often as the room shrinks, and ends with its last kernel."""
+
+import contextlib
+import math
+import threading
+import time
+
+import psutil
+
+from ....containment import start_thread
+from ....system.memory.cgroups import Cgroup
+from ....system.memory.headroom import Headroom, Trend, read_headroom
+from ....system.memory.usage import measure_alone
+from .episode import Episode, room_for_fork
+from .precaution import Observed, Precaution
+
+_FASTEST_BYTES_A_SECOND = 8 << 30
+_SHORTEST_SECONDS, _IDLE_SECONDS, _LONGEST_SECONDS = 0.005, 1, 5
+_LEAD_SECONDS = 0.15
+_SMALLEST_PART, _SMALLEST_RISE = 0.05, 0.01  # of the limit
+_USEFUL_SECONDS = 120
+
+Limits = tuple[Cgroup | None, int | None]  # with MEM_LIMIT
+
+
+class Lookouts:
+    """Only the monitor's loop may call this."""
+
+    def __init__(self) -> None:
+        self._lookouts: dict[Limits, Lookout] = {}
+
+    def update(self, kernel: Precaution, seen: Observed) -> None:
+        limits = seen.cgroup, seen.declared_limit
+        if kernel not in getattr(self._lookouts.get(limits), "kernels", ()):
+            self.remove(kernel)
+        is_new = limits not in self._lookouts
+        lookout = self._lookouts[limits] = Lookout(limits) if is_new else self._lookouts[limits]
+        lookout.update(kernel, seen)
+        if is_new:
+            start_thread("watching the room under a memory limit", lookout.run)
+
+    def remove(self, kernel: Precaution) -> None:
+        for limits, lookout in list(self._lookouts.items()):
+            lookout.kernels = {
+                each: seen for each, seen in lookout.kernels.items() if each != kernel
+            }
+            if not lookout.kernels:
+                self._lookouts.pop(limits).woken.set()
+
+
+class Lookout:
+    def __init__(self, limits: Limits) -> None:
+        self._cgroup, self._declared = limits
+        self.kernels: dict[Precaution, Observed] = {}  # The loop replaces this, never changes it.
+        self.woken = threading.Event()
+        self._trend, self._is_dozing = Trend(), False
+        self._most_room, self._danger_at = -math.inf, 0.0
+
+    def update(self, kernel: Precaution, seen: Observed) -> None:
+        self.kernels = {**self.kernels, kernel: seen}
+        if seen.is_active and self._is_dozing:
+            self.woken.set()
+
+    def run(self) -> None:
+        while self.kernels:
+            self.woken.clear()
+            now, rate = self._read()
+            self._most_room = max(self._most_room, now.room)
+            if self._is_in_danger(now, rate):
+                self._danger_at = time.monotonic()
+                if due := self._due(now):
+                    Episode(due, lambda: self.kernels, self._read).run()
+                    self._most_room = self._read()[0].room
+            elif time.monotonic() - self._danger_at > _USEFUL_SECONDS:
+                for each in filter(lambda kernel: kernel.has_save, self.kernels):
+                    start_thread("deleting a save", each.discard)
+            self._rest(now, rate)
+
+    def _is_in_danger(self, now: Headroom, rate: float) -> bool:
+        return now.room < now.size / 2 and now.room - rate * _LEAD_SECONDS < now.wanted
+
+    def _due(self, now: Headroom) -> list[Precaution]:
+        """Those that run come first, since the others lose nothing by waiting."""
+        if self._most_room - now.room < _SMALLEST_RISE * now.size:
+            return []
+        kernels, moment = self.kernels, time.monotonic()
+        due = [
+            each
+            for each, seen in kernels.items()
+            if seen.work and not (each.is_closed or each.forker)
+            if each.schedule.is_due(seen.work, now.room, moment)
+            if now.hard_room > room_for_fork(seen.used) and self._is_at_risk(seen, now)
+        ]
+        return sorted(due, key=lambda each: not kernels[each].is_active)
+
+    def _is_at_risk(self, seen: Observed, now: Headroom) -> bool:
+        is_large = seen.used >= _SMALLEST_PART * now.size
+        return seen.is_active or is_large or bool(self._cgroup and self._cgroup.kills_all())
+
+    def _rest(self, now: Headroom, rate: float) -> None:
+        seconds = (now.room - now.wanted) / _FASTEST_BYTES_A_SECOND - _LEAD_SECONDS / 2
+        self._is_dozing = seconds < _IDLE_SECONDS  # Set first, so that no update is missed.
+        if any(seen.is_active for seen in self.kernels.values()) or rate > now.size / 100:
+            self._is_dozing = False
+        least = _IDLE_SECONDS if self._is_dozing else _SHORTEST_SECONDS
+        self.woken.wait(min(max(seconds, least), _LONGEST_SECONDS))
+
+    def _read(self) -> tuple[Headroom, float]:
+        declared = (self._declared, self._declared_use()) if self._declared else None
+        now = read_headroom(self._cgroup, declared)
+        for each in self.kernels:
+            each.schedule.note_room(now)
+        return now, self._trend.rate_with(now)
+
+    def _declared_use(self) -> int:
+        """MEM_LIMIT covers this process and all its kernels."""
+        total = _size_of(None)
+        for seen in self.kernels.values():
+            own = _size_of(seen.pid) if seen.is_active else seen.used
+            total += max(own, seen.used) if seen.has_workers else own
+        return total
+
+
+def _size_of(pid: int | None) -> int:
+    with contextlib.suppress(psutil.Error):
+        return usage.total if (usage := measure_alone(psutil.Process(pid))) else 0
+    return 0
