@@ -12,7 +12,7 @@ from ..diagnosis.catalogue import Catalogue
 from ..model import Category, Incident
 
 _WARNING_CAUSES = ("memory-near-limit", "memory-guard", "memory-leak")
-_SHUTDOWN_CAUSES = ("culled", "server-stopped")
+_SHUTDOWN_CAUSES = ("idle-shutdown", "server-stopped")
 # By kind: the name, its meaning, and the full set's labels.
 _COUNTERS = {
     "death": ("kerneldoctor_deaths", "Kernel deaths", ("category", "cause")),

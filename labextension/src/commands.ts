@@ -129,7 +129,10 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
     app.commands.addCommand(command, {
       label,
       execute: () =>
-        attempt(label, restores.switchGuard(isOn).then(() => void Notification.success(words, BRIEFLY)))
+        attempt(
+          label,
+          restores.switchGuard(isOn).then(() => void Notification.success(words, BRIEFLY))
+        )
     });
   addGuardCommand(
     CommandIDs.turnOnGuard,

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from jupyter_kerneldoctor.cli.demo import NOTEBOOK
 from tests.browser.frontend import FATAL_CELL, Frontend, click
 from tests.harness import wait_for, write_notebook
+from tests.monitor.rescue.helpers import waiting_for
 
 USE = "print('the answer is', answer + 1)"
 
@@ -229,8 +230,29 @@ def test_the_demo_as_it_is_told(lab_tab, lab):
 
 
 @pytest.mark.heavy
-def test_an_oom_kill_says_why_nothing_is_kept_and_offers_the_guard(context, start_own_lab):
-    server = start_own_lab(env={"MEM_LIMIT": "500M"})
+def test_a_pause_is_shown_and_the_variables_outlive_the_kill(context, start_own_lab, tmp_path):
+    server = start_own_lab(env={"MEM_LIMIT": "700M"})
+    grow = "rows = []\nfor _ in range(130): rows.append(b'x' * 2**22); time.sleep(0.01)\n"
+    grow += "time.sleep(600)"
+    name = write_notebook(server, [f"answer = 41\n{waiting_for(tmp_path / 'go')}", grow, USE])
+    tab = Frontend(context, server).open(name)
+    tab.run_all()
+    expect(tab.toasts).to_contain_text(re.compile(r"paused while your variables are saved \(\d"))
+    (tmp_path / "go").touch()
+    (kernel,) = wait_for(lambda: [each for each in kernels(server) if not each["saving"]])
+    os.kill(kernel["pid"], signal.SIGKILL)
+
+    expect(tab.banner).to_contain_text("before the kernel died, in the middle of In [2].")
+    expect(tab.toasts.filter(has_text="running out")).to_have_count(0)
+    click(tab.banner, re.compile(r"Restore \d variables"))
+    expect(tab.banner).to_contain_text("rows: It was filling the memory")
+    tab.wait_until_kernel_answers()
+    use_the_answer(tab, 2)
+
+
+@pytest.mark.heavy
+def test_an_oom_kill_with_no_save_offers_the_guard(context, start_own_lab):
+    server = start_own_lab("--KernelDoctor.rescue=False", env={"MEM_LIMIT": "500M"})
     grow = "block = b'x' * (400 << 20)\nimport time; time.sleep(600)"
     name = write_notebook(server, [grow])
     tab = Frontend(context, server).open(name)
@@ -238,10 +260,25 @@ def test_an_oom_kill_says_why_nothing_is_kept_and_offers_the_guard(context, star
     (kernel,) = wait_for(lambda: [k for k in kernels(server) if k["memory"]["used"] > 400 << 20])
     os.kill(kernel["pid"], signal.SIGKILL)
 
-    expect(tab.banner).to_contain_text("leaves no time to save")
     click(tab.banner, "Turn on the memory guard")
     expect(tab.banner).to_contain_text("The memory guard is on.")
     assert server.api("GET", "kerneldoctor/status")["memory_guard"]
+    click(tab.banner, "Turn off the memory guard")
+    expect(tab.banner.get_by_role("button", name="Turn on the memory guard")).to_be_visible()
+    assert not server.api("GET", "kerneldoctor/status")["memory_guard"]
+
+
+@pytest.mark.heavy
+def test_opening_the_notebook_after_a_shutdown_offers_its_variables(context, start_own_lab):
+    server = start_own_lab()
+    name = write_notebook(server, ["import time; time.sleep(10.1); answer = 41", USE])
+    server.kernel(notebook=name).run("import time; time.sleep(10.1); answer = 41")
+    server.stop()
+    tab = Frontend(context, start_own_lab()).open(name)
+    expect(tab.toasts).to_contain_text("was told to stop")
+    click(tab.toasts, "Restore 2 variables")
+    expect(tab.toasts).to_have_text([re.compile("^2 variables are back")])
+    use_the_answer(tab, 1)
 
 
 def kernels(server):

@@ -42,7 +42,7 @@ def test_the_culler(start_server):
     server = start_server(*(f"--MappingKernelManager.{each}" for each in flags))
     after_long_work(server.kernel(notebook="culled.ipynb"))
     incident = server.wait_for_incident()
-    assert (incident["kind"], incident["diagnosis"]["cause"]) == ("shutdown", "culled")
+    assert (incident["kind"], incident["diagnosis"]["cause"]) == ("shutdown", "idle-shutdown")
     assert saved(server, incident)["state"] == "available"
     wait_for(lambda: server.api("GET", "kernels") == [])
     server.kernel(notebook="culled.ipynb").run("%restore\nassert answer == 42")

@@ -11,6 +11,7 @@ from ...incidents import rescue_reasons
 from ...incidents.store.saves import RescueError
 from ...probe.protocol import ASK_FOR_QUIET_FORK, ASK_TO_REAP, FORK_SIGNAL, ForkSlots
 from ...system.linux import gil
+from ...system.linux.procfs import read_stat
 from ...system.linux.threads import id_inside, signal_thread, status_of, thread_ids
 from ...system.memory.usage import children
 from .fork import Fork
@@ -19,7 +20,7 @@ from .forker import memory_of, programs_of
 _ATTEMPTS = 8
 _POLITE_SECONDS, _INSISTING_SECONDS, _PATIENT_SECONDS = 0.015, 0.25, 2
 _LOOK_SECONDS, _READY_SECONDS, _STARTING_SECONDS = 0.001, 0.02, 20
-_IDLE_LOOKS = 3
+_ENDING_SECONDS, _IDLE_LOOKS = 10, 3
 
 
 class ForkingProbe(Protocol):
@@ -45,6 +46,7 @@ class QuietForker:
                 return fork
             fork.close()
             self._kill()
+            _wait_for(lambda: _has_ended(self.child), _ENDING_SECONDS)
         raise RescueError(rescue_reasons.FORK_HANGS)
 
     def call_off(self) -> None:
@@ -56,7 +58,7 @@ class QuietForker:
     def reap(self) -> None:
         """Have the kernel forget its child, which must have ended or be about to."""
         child, self.child, self.is_forking = self.child, 0, False
-        _wait_for(lambda: not status_of(child, child).is_alive and len(thread_ids(child)) < 2, 1)
+        _wait_for(lambda: _has_ended(child), _ENDING_SECONDS)
         self._probe.ask_probe(ASK_TO_REAP, ())
 
     def _await_child(self) -> None:
@@ -107,6 +109,12 @@ class QuietForker:
         with contextlib.suppress(OSError):
             if child := self.child:
                 os.kill(child, signal.SIGKILL)
+
+
+def _has_ended(pid: int) -> bool:
+    """Only then has its memory been freed."""
+    stat = read_stat(pid)
+    return stat is None or (stat.state == "Z" and len(thread_ids(pid)) < 2)
 
 
 def _wait_for(condition: Callable[[], bool], seconds: float) -> bool:

@@ -42,7 +42,9 @@ export class DeathNotices {
     );
     news.forEach(({ id }) => this.handled.add(id));
     // Each page that was open at the time speaks up, since each loses its stock dialog.
-    const untold = news.filter(death => death.kind === 'shutdown' || !feed.predatesPage(death) || !wasAnnounced(death.id));
+    const untold = news.filter(
+      death => death.kind === 'shutdown' || !feed.predatesPage(death) || !wasAnnounced(death.id)
+    );
     if (untold.length > 0) {
       this.announce(untold);
       recordAnnounced(untold.map(({ id }) => id));
@@ -84,7 +86,11 @@ export class DeathNotices {
       }
     }
     this.toasts.set(death.id, {
-      toast: new Toast(this.message(death), death.kind === 'death' ? 'error' : 'warning', this.actions(death)),
+      toast: new Toast(
+        this.message(death),
+        death.kind === 'death' ? 'error' : 'warning',
+        this.actions(death)
+      ),
       incident: death
     });
   }

@@ -28,7 +28,9 @@ export function mayStillRun({ diagnosis, hang, kind }: Incident): boolean {
 export function reliefFor(incident: Incident, context: Context): Relief[] {
   const { live, restores, trans } = context;
   if (incident.diagnosis.cause === 'memory-guard' && restores.hasGuard !== false) {
-    return [{ caption: trans.__('Let cells run on, up to the limit'), ...turnOffGuardOffer(context) }];
+    return [
+      { caption: trans.__('Let cells run on, up to the limit'), ...turnOffGuardOffer(context) }
+    ];
   }
   if (!mayStillRun(incident) || !live.runOf(incident)) {
     return [];

@@ -102,9 +102,13 @@ export function savingWords({ saving }: LiveKernel, { trans }: Context): string 
   if (!saving) {
     return null;
   }
-  const progress = saving.size > 0 ? ` (${trans.__('%1 of %2', size(saving.written), size(saving.size))})` : '';
+  const progress =
+    saving.size > 0 ? ` (${trans.__('%1 of %2', size(saving.written), size(saving.size))})` : '';
   return saving.paused
-    ? trans.__('Memory is running out, so the cell is paused while your variables are saved%1.', progress)
+    ? trans.__(
+        'Memory is running out, so the cell is paused while your variables are saved%1.',
+        progress
+      )
     : trans.__('Memory is running out, so your variables are being saved%1.', progress);
 }
 
@@ -134,7 +138,10 @@ export function rescueState(incident: Incident, context: Context): string | null
         !outcome &&
         !rescue?.is_from_before &&
         trans.__('Your variables were saved, as they were at the crash.'),
-      kept === incident && !outcome && incident.kind === 'shutdown' && trans.__('Your variables were saved first.'),
+      kept === incident &&
+        !outcome &&
+        incident.kind === 'shutdown' &&
+        trans.__('Your variables were saved first.'),
       kept === incident && rescue?.reason,
       kept &&
         kept !== incident &&

@@ -103,7 +103,10 @@ export class Api {
   }
 
   async setMemoryGuard(isOn: boolean): Promise<void> {
-    await this.request('settings', { method: 'PATCH', body: JSON.stringify({ memory_guard: isOn }) });
+    await this.request('settings', {
+      method: 'PATCH',
+      body: JSON.stringify({ memory_guard: isOn })
+    });
   }
 
   explain(text: string): Promise<Explanation> {

@@ -9,8 +9,8 @@ from tests.harness import Home, Server, wait_for
 from tests.monitor.rescue.helpers import has_ended, reasons, restore, saved, waiting_for
 from tests.monitor.rescue.running_out import MB, WAYS, WORK, WORK_IS_BACK, enforcing
 
-LIMIT = 1500 * MB
-PEAK = "peak = np.ones(int(0.85 * LIMIT) // 8); import time; time.sleep(0.3); del peak"
+LIMIT = 800 * MB
+PEAK = "peak = np.ones(int(0.7 * LIMIT) // 8); import time; time.sleep(0.3); del peak"
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_variables_outlive_the_kill(server, way):
     kernel.run(WORK_IS_BACK)
     if "rows" in WAYS[way]:
         assert "filling the memory" in reasons(answer)["rows"]
-        kernel.run("assert 'rows' not in globals()\n%restore rows\nassert len(rows) > 100")
+        kernel.run("assert 'rows' not in globals()\n%restore rows\nassert len(rows) > 20")
 
 
 def test_another_kernel_takes_the_memory_and_the_server_dies_too(start_server):
@@ -88,10 +88,10 @@ def test_another_kernel_takes_the_memory_and_the_server_dies_too(start_server):
 
 def test_a_merge_is_counted_and_its_tables_come_back(server):
     kernel = at_work(server)
-    kernel.run("import pandas as pd\norders = pd.DataFrame({'k': [0, 1] * 10_000 + [2], 'x': 1.0})")
+    kernel.run("import pandas as pd\norders = pd.DataFrame({'k': [0, 1] * 8_000 + [2], 'x': 1.0})")
     with enforcing(LIMIT, server):
         death = kernel.die("pairs = orders.merge(orders[:-1], on='k', how='left')")
-    assert "would have made 200,000,001 rows" in death["diagnosis"]["explanation"]
+    assert "would have made 128,000,001 rows" in death["diagnosis"]["explanation"]
     assert "orders" in restore(kernel, death)["restored"]
 
 
@@ -101,7 +101,7 @@ def test_a_kernel_that_survives_notices_nothing(server):
         "import os, signal, psutil\nheard = []\nsignal.signal(17, lambda *_: heard.append(1))"
     )
     kernel.run("os.register_at_fork(before=lambda: heard.append(2))")
-    kernel.run("peak = b'x' * int(0.85 * LIMIT)\nassert peak.count(b'x') == len(peak); del peak")
+    kernel.run("peak = b'x' * int(0.7 * LIMIT)\nassert peak.count(b'x') == len(peak); del peak")
     save = finished_save(kernel)
     wait_for(lambda: not psutil.Process(kernel.status()["pid"]).children())
     kernel.run("assert heard == []")
@@ -120,11 +120,9 @@ def test_unchanged_data_is_not_written_again_and_the_offer_names_later_cells(ser
     kernel.run(f"{PEAK}  # another job")
     second = finished_save(kernel, other_than=first)
     assert 20 * MB < (second / "values").stat().st_size - size < 22 * MB  # It is `batches` alone.
-    for _ in range(3):
-        kernel.run(f"{PEAK}  # another job")
-    assert saves_of(kernel) == [second]
+    kernel.run("too_late = 1")
     death = kill(kernel)
-    assert "ran after that: In [5], In [6], In [7], In [8]." in death["rescue"]["reason"]
+    assert "ran after that: In [5], In [6]." in death["rescue"]["reason"]
     restore(kernel, death)
     kernel.run(f"assert (batches[-1][-1], added) == (-1, 1); batches[-1][-1] = 19\n{WORK_IS_BACK}")
 

@@ -2,6 +2,7 @@
 room that is left: it pauses those who would use it up, and ends a save that would do so itself."""
 
 import contextlib
+import math
 import os
 import signal
 import time
@@ -42,6 +43,7 @@ class Episode:
         self._workers: dict[
             int, tuple[float, list[int]]
         ] = {}  # by kernel, with when they were seen
+        self._spared_at: dict[Precaution, int] = {}  # the room at the end of its grace
         self._lost_at: list[float] = []
 
     def run(self) -> None:
@@ -83,7 +85,11 @@ class Episode:
             if seen.pid in self._pause and _is_asked_to_stop(seen.pid):
                 each.spare()
             was_paused, forker = each.is_paused, each.forker
-            is_spared = each.is_closed or time.monotonic() < each.spared_until
+            if time.monotonic() < each.spared_until:
+                self._spared_at[each] = self._now.room
+            # After an interrupt, it is paused again only if it goes on growing.
+            least_room = self._spared_at.get(each, math.inf) - self._now.wanted / 10
+            is_spared = each.is_closed or self._now.room > least_room
             each.is_paused = (seen.is_active or was_paused) and not is_spared
             if each.is_paused:
                 # A kernel whose turn has come cannot fork while it stands still.
