@@ -280,7 +280,10 @@ class KernelMonitor:
 
     def _latest_life(self, kernel_id: str) -> Life | None:
         watcher = self._latest.get(kernel_id)
-        return Life(watcher.state, watcher.sources.ask_probe, watcher.emit) if watcher else None
+        if watcher is None:
+            return None
+        sources = watcher.sources
+        return Life(watcher.state, sources.ask_probe, watcher.emit, sources.emit_gathered)
 
     def _zmq_context(self) -> "zmq.Context[Any]":
         """The monitor has its own context, because a kernel manager destroys the one it has."""

@@ -67,7 +67,7 @@ class KernelWatcher:
         self.precaution = Precaution(
             rescuer.saver,
             sources,
-            lambda: loop.ask(self._describe_for_save).result(_LOOP_SECONDS),
+            self._describe_for_save,
             lambda: loop.post(self.memory.on_paused),
         )
         self._rescue = rescuer.for_a_crash(self.precaution)
@@ -261,7 +261,10 @@ class KernelWatcher:
             self._lookouts.update(self.precaution, seen)
 
     def _describe_for_save(self) -> tuple[SavedKernel, dict[str, int]]:
-        return saved_kernel(self.state), self.state.grown_from
+        """This is not for the loop, since it waits for it."""
+        state, ask = self.state, self._loop.ask
+        ask(self.sources.emit_gathered).result(_LOOP_SECONDS)
+        return ask(lambda: (saved_kernel(state), state.grown_from)).result(_LOOP_SECONDS)
 
     def _snapshot(self) -> Snapshot:
         return self.state.snapshot(self.sources.output(), self._neighbours())

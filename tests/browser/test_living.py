@@ -39,8 +39,6 @@ def test_what_it_is_doing_then_an_ignored_interrupt(tab, lab, load_victim):
     tab.command("notebook:interrupt-kernel")
     expect(tab.toasts).to_have_text([re.compile("^The interrupt had no effect")])
     click(tab.toasts, "Restart and keep variables")
-    expect(tab.dialog).to_contain_text("victim: ")
-    click(tab.dialog, "Restart")
     expect(tab.toasts).to_have_text([re.compile("variables are back")])
     use_the_answer(tab, 2)
 

@@ -209,7 +209,7 @@ def test_a_stuck_kernel_is_restarted_from_the_menu(tab, lab):
     tab.page.get_by_role("menuitem", name="Kernel", exact=True).click()
     tab.page.get_by_role("menuitem", name="Restart and Keep Variables").click()
 
-    expect(tab.toasts).to_have_text([re.compile("^2 of 3 variables are back")])
+    expect(tab.toasts).to_have_text([re.compile("^3 variables are back")])
     use_the_answer(tab, 2)
     assert lab.incidents() == []
 

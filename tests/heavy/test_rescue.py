@@ -55,7 +55,8 @@ CDLL({LAPACK!r}).dpotrf_(b'?', byref(c_int(1)), None, byref(c_int(1)), byref(c_i
 )
 def test_a_table_an_array_a_model_and_an_instance(server, requirement, source):
     kernel = real.kernel_with(server, requirement, "pandas", "scikit-learn")
-    restore(kernel, crash(kernel, WORK, source))
+    # That one faults at a stray address, which holds the arrays back.
+    restore(kernel, crash(kernel, WORK, source), all=source is real.SCIPY_SEGFAULT)
     kernel.run(WORK_IS_BACK)
 
 

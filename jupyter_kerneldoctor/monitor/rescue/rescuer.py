@@ -54,6 +54,7 @@ class Life(NamedTuple):
     state: KernelState
     ask_probe: AskProbe
     emit: Emit
+    emit_gathered: Callable[[], None]
 
 
 class _Target(NamedTuple):
@@ -88,6 +89,10 @@ class Rescuer:
         """Save a kernel's variables. The answer says whether it is `stuck`, and so will ignore a
         request to shut down. If it is not, the save is whole first, and `lost` is known."""
 
+        def catch_up() -> None:
+            if life := self._latest_life(kernel_id):
+                life.emit_gathered()  # The last cell may be among them.
+
         def prepare() -> tuple[Forker, tuple[int, ...]]:
             life = self._latest_life(kernel_id)
             is_alive = life and not life.state.is_dying
@@ -96,6 +101,7 @@ class Rescuer:
                 raise RescueError(reasons.CANNOT_SAVE)
             return forker, tuple(filter(None, life.state.cells.running))
 
+        self._loop.ask(catch_up).result(_LOOP_SECONDS)
         forker, threads = self._loop.ask(prepare).result(_LOOP_SECONDS)
         fork, is_stuck = forker.of_living(threads)
         try:

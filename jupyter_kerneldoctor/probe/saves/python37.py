@@ -26,13 +26,16 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         is_new = not is_plain and id(value) not in self.memo
         reduced = self.reducer_override(value) if is_new else NotImplemented
         if reduced is NotImplemented:
+            # The standard `save` would ask for the reference a second time.
+            self.persistent_id = lambda _: vars(self).pop("persistent_id") and None
             return _PythonPickler.save(self, value, False)  # type: ignore[no-any-return]
         if len(reduced) < 6:
             return self.save_reduce(*reduced, obj=value)  # type: ignore[no-any-return]
-        build, arguments, state, _, _, set_state = reduced
-        self.save_reduce(build, arguments, obj=value)
-        self.save_reduce(set_state, (value, state))
-        self.write(pickle.POP)
+        build, arguments, state, items, pairs, set_state = reduced
+        self.save_reduce(build, arguments, None, items, pairs, obj=value)
+        if state is not None:
+            self.save_reduce(set_state, (value, state))
+            self.write(pickle.POP)
 
 
 @contextlib.contextmanager

@@ -74,7 +74,7 @@ class Successor:
 
 def _can_stand_for(present: Any, copy: Any, may_change: bool) -> bool:
     if isinstance(copy, (type, types.FunctionType)):
-        return bool(present.__qualname__ == copy.__qualname__)
+        return bool(present.__name__ == copy.__name__)
     return (may_change and _is_movable(copy)) or has_same_contents(present, copy)
 
 

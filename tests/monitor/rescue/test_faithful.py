@@ -168,8 +168,7 @@ def make():
         """\
 for back, new in zip(arrays, make()):
     assert back.dtype == new.dtype and np.array_equal(back, new), new
-import sys
-assert sys.version_info < (3, 8) or not arrays[3].flags.writeable"""
+assert not arrays[3].flags.writeable"""
     )
 
 

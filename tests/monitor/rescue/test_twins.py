@@ -122,7 +122,7 @@ CASES = {
         [
             "%load_ext autoreload\n%autoreload 2\n%precision 1\n%alias greet echo hello",
             "import os\nfrom edited import f, Box\nbox = Box()",
-            "@get_ipython().register_magic_function\ndef shout(line): print(line.upper())",
+            "def shout(line): print(line.upper())\nget_ipython().register_magic_function(shout)",
             "def edit(value):\n    text = f'def f(): return {value}\\nclass Box:\\n"
             " def g(self): return {value}'\n"
             "    open('edited.py', 'w').write(text); os.utime('edited.py', (0, 2e9 + value))",

@@ -88,10 +88,10 @@ class Arrays:
         dtype, order = array.dtype, "F" if array.flags.fnc else "C"
         is_plain = dtype.kind in _PLAIN_KINDS and dtype.itemsize and not dtype.metadata
         is_plain = is_plain and type(array) is self._numpy.ndarray and array.flags.forc
-        if not (is_plain and hasattr(pickle, "PickleBuffer")):
+        if not is_plain:
             return NotImplemented
         self._layout[:] = ["numpy", array.shape, dtype.str, order]
-        memory = pickle.PickleBuffer(array.ravel(order).view("u1"))
+        memory = getattr(pickle, "PickleBuffer", bytes)(array.ravel(order).view("u1").data)
         return rebuilding.array, (memory, *self._layout[1:], array.flags.writeable)
 
 

@@ -20,7 +20,11 @@ def extensions(shell: Any) -> list[str]:
 
 def read_autoreload() -> Any:
     reloader = autoreloader()
-    return {name: getattr(reloader, name) for name in _OF_AUTORELOAD} if reloader else ABSENT
+    return (
+        {k: getattr(reloader, k) for k in _OF_AUTORELOAD if hasattr(reloader, k)}
+        if reloader
+        else ABSENT
+    )
 
 
 def write_autoreload(values: dict[str, Any]) -> None:
