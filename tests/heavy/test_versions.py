@@ -71,6 +71,7 @@ def test_kernels(version, ipykernel):
         "tests/monitor/test_activity.py",
         "tests/monitor/test_workers.py",
         "tests/standalone/test_standalone.py",
+        "tests/monitor/rescue/test_ahead.py::test_a_kernel_that_survives_notices_nothing",
         "tests/monitor/rescue/test_faithful.py",
         "tests/monitor/rescue/test_running_functions.py",
         "tests/monitor/rescue/test_twins.py",

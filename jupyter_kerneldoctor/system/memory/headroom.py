@@ -2,6 +2,7 @@
 
 import collections
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .cgroups import Cgroup
@@ -25,14 +26,16 @@ class Headroom:
         return min(_WANTED_SHARE * self.size, _MOST_WANTED) + _PAGE_TABLES_SHARE * self.size
 
 
-def read_headroom(cgroup: Cgroup | None, declared: tuple[int, int] | None) -> Headroom:
-    """`declared` is MEM_LIMIT with what counts against it. Each limit here is such a pair."""
+def read_headroom(
+    cgroup: Cgroup | None, declared: int | None, declared_use: Callable[[], int]
+) -> Headroom:
+    """`declared` is MEM_LIMIT. Each limit here is a size, with what counts against it."""
     machine, used = machine_limit()[1:]
     enforced = list(cgroup.limits()) if cgroup else []
     soft = [(machine, used + int(_EARLYOOM_SHARE * machine))]
     soft += cgroup.throttling_limits() if cgroup else ()
-    if declared and all(declared[0] < 0.99 * size for size, _ in enforced):
-        soft.append(declared)
+    if declared and all(declared < 0.99 * size for size, _ in enforced):
+        soft.append((declared, declared_use()))
     hard_room = min(size - used for size, used in (*enforced, (machine, used)))
     all_limits = (Headroom(size, size - used, hard_room) for size, used in (*enforced, *soft))
     return min(all_limits, key=lambda each: each.room - each.wanted)

@@ -13,7 +13,7 @@ readings, batches, options = make()"""
 WORK_IS_BACK = """\
 again = make()
 assert (readings == again[0]).all() and options == again[2]
-assert all((one == other).all() for one, other in zip(batches, again[1], strict=True))
+assert len(batches) == 20 and all(map(np.array_equal, batches, again[1]))
 del again"""
 WORKERS = """\
 import multiprocessing

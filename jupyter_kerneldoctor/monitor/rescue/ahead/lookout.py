@@ -11,7 +11,7 @@ import psutil
 from ....containment import start_thread
 from ....system.memory.cgroups import Cgroup
 from ....system.memory.headroom import Headroom, Trend, read_headroom
-from ....system.memory.usage import measure_alone
+from ....system.memory.usage import descendants, measure_alone
 from .episode import Episode, room_for_fork
 from .precaution import Observed, Precaution
 
@@ -55,6 +55,7 @@ class Lookout:
         self.kernels: dict[Precaution, Observed] = {}  # The loop replaces this, never changes it.
         self.woken = threading.Event()
         self._trend, self._is_dozing = Trend(), False
+        self._first_sizes: dict[int, int] = {}  # of workers
         self._most_room, self._danger_at = -math.inf, 0.0
 
     def update(self, kernel: Precaution, seen: Observed) -> None:
@@ -107,18 +108,22 @@ class Lookout:
         self.woken.wait(min(max(seconds, least), _LONGEST_SECONDS))
 
     def _read(self) -> tuple[Headroom, float]:
-        declared = (self._declared, self._declared_use()) if self._declared else None
-        now = read_headroom(self._cgroup, declared)
+        now = read_headroom(self._cgroup, self._declared, self._declared_use)
         for each in self.kernels:
             each.schedule.note_room(now)
         return now, self._trend.rate_with(now)
 
     def _declared_use(self) -> int:
-        """MEM_LIMIT covers this process and all its kernels."""
-        total = _size_of(None)
+        """MEM_LIMIT covers this process and all its kernels. Dividing the pages that workers share
+        is too slow here, so each counts with what it has added."""
+        total, earlier, self._first_sizes = _size_of(None), self._first_sizes, {}
         for seen in self.kernels.values():
-            own = _size_of(seen.pid) if seen.is_active else seen.used
-            total += max(own, seen.used) if seen.has_workers else own
+            own = family = _size_of(seen.pid) if seen.is_active else seen.used
+            for worker in descendants(seen.pid) if seen.is_active else ():
+                size = _size_of(worker)
+                self._first_sizes[worker] = min(earlier.get(worker, own), size)
+                family += size - self._first_sizes[worker]
+            total += max(family, seen.used) if seen.has_workers else family
         return total
 
 
