@@ -78,7 +78,7 @@ class Restores:
         def announce(name: str) -> None:
             with contextlib.suppress(OSError):  # The variables are worth more than the report.
                 _report(link, name=name)
-            progress.show(f"Restoring {name[:50]}...")
+            progress.show(f"Restoring {name.rpartition(': ')[2][:50]}...")
 
         with saves_modules(request["cloudpickle"]) as load:
             earlier = self._earlier.setdefault(request["save"], load("earlier").EarlierRestores())

@@ -24,6 +24,16 @@ def limited(start_server):
     return lambda *flags: start_server(*flags, env={"MEM_LIMIT": str(LIMIT)})
 
 
+def test_a_cell_is_not_blamed_for_memory_that_it_has_given_back(limited):
+    server = limited()
+    kernel = server.kernel()
+    kernel.run("kept = b'x' * (60 << 20)", "keeps")
+    kernel.run("table = b'x' * (150 << 20)", "loads")
+    kernel.run(f"import time; del table; time.sleep(0.5)\n{grow(480)}", "loads")
+    explanation = server.wait_for_incident(kind="warning")["diagnosis"]["explanation"]
+    assert "In [1] added" in explanation and "In [2] added" not in explanation
+
+
 def test_one_warning_for_each_episode_and_only_for_the_kernel_that_grows(limited):
     server = limited("--KernelDoctor.memory_advice=Ask for a Large server.")
     neighbour, kernel = server.kernel(notebook="eda.ipynb"), server.kernel()
