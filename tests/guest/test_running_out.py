@@ -5,6 +5,7 @@ KERNELDOCTOR_TEST_TIMES says how often each kill is repeated. At most one in twe
 import os
 import uuid
 
+import psutil
 import pytest
 
 from tests.guest.conftest import MB, V2
@@ -15,11 +16,14 @@ pytestmark = [pytest.mark.guest, pytest.mark.timeout(0)]
 
 TIMES = int(os.environ.get("KERNELDOCTOR_TEST_TIMES", "1"))
 SETTINGS = ["cgroup", "whole-group", "no-cgroup"] if V2 else ["cgroup"]
+# Linux refuses one request for more than the machine has, and kills only for a smaller one.
+MACHINE_LIMIT = int(0.98 * psutil.virtual_memory().total / 1.5)
 PEAK = """\
 def used():
     stat = dict(line.split() for line in open({stat!r}))
     cached = ("active_file", "inactive_file", "slab_reclaimable")
     return int(open({usage!r}).read()) - sum(int(stat.get(each, 0)) for each in cached)
+print(used() >> 20, "MB before a peak of", {share})
 peak = np.ones(int({share} * LIMIT - used()) // 8); del peak"""
 
 
@@ -36,7 +40,7 @@ class Session:
             (box.path / "memory.oom.group").write_text("1")
         self.kills_all, self._start = setting == "whole-group", start_server
         self.limit, self._prefix = (
-            (2000 * MB, ()) if setting == "no-cgroup" else (box.limit, box.prefix)
+            (MACHINE_LIMIT, ()) if setting == "no-cgroup" else (box.limit, box.prefix)
         )
         self.server = start_server(prefix=self._prefix)
 
@@ -89,6 +93,7 @@ def test_cells_that_nearly_fill_the_memory_finish(setting, box, start_server):
             session.server.end_all_kernels()
             kernel = session.at_work(None)
         share = 0.98 - 0.18 * at / (count - 1)
-        kernel.run(PEAK.format(stat=str(box.path / "memory.stat"), usage=str(usage), share=share))
+        peak = PEAK.format(stat=str(box.path / "memory.stat"), usage=str(usage), share=share)
+        print(kernel.run(peak).stdout)
         wait_for(lambda kernel=kernel: kernel.status()["saving"] is None)
     assert session.server.incidents(kind="death") == []
