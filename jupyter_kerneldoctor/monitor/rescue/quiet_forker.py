@@ -36,6 +36,7 @@ class QuietForker:
         self.is_forking = True  # The kernel has to run meanwhile.
         self.child = 0
         self._is_called_off = False
+        self._ending: set[int] = set()
 
     def fork(self) -> Fork:
         """Try again if the child hangs, on a lock that some thread had at that moment."""
@@ -46,7 +47,7 @@ class QuietForker:
                 return fork
             fork.close()
             self._kill()
-            _wait_for(lambda: _has_ended(self.child), _ENDING_SECONDS)
+            self._await_end()
         raise RescueError(rescue_reasons.FORK_HANGS)
 
     def call_off(self) -> None:
@@ -56,9 +57,9 @@ class QuietForker:
         self._kill()
 
     def reap(self) -> None:
-        """Have the kernel forget its child, which must have ended or be about to."""
-        child, self.child, self.is_forking = self.child, 0, False
-        _wait_for(lambda: _has_ended(child), _ENDING_SECONDS)
+        """After `call_off`, wait for the fork's end, and have the kernel forget it."""
+        self.child, self.is_forking = 0, False
+        self._await_end()
         self._probe.ask_probe(ASK_TO_REAP, ())
 
     def _await_child(self) -> None:
@@ -106,13 +107,21 @@ class QuietForker:
         return True
 
     def _kill(self) -> None:
-        with contextlib.suppress(OSError):
-            if child := self.child:
-                os.kill(child, signal.SIGKILL)
+        """The fork's own forks share its memory, so that is freed only once they all have ended."""
+        if child := self.child:
+            family = [child]
+            for member in family:
+                family += children(member)
+            self._ending.update(family)
+            for kill in (os.killpg, os.kill):
+                with contextlib.suppress(OSError):
+                    kill(child, signal.SIGKILL)
+
+    def _await_end(self) -> None:
+        _wait_for(lambda: all(map(_has_ended, list(self._ending))), _ENDING_SECONDS)
 
 
 def _has_ended(pid: int) -> bool:
-    """Only then has its memory been freed."""
     stat = read_stat(pid)
     return stat is None or (stat.state == "Z" and len(thread_ids(pid)) < 2)
 

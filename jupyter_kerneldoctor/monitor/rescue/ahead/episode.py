@@ -52,7 +52,7 @@ class Episode:
         try:
             while saving.is_alive() and time.monotonic() < deadline:
                 self._must_pause = self._must_pause or self._would_run_out()
-                self._pause_those_who_grow()
+                self._pause_kernels()
                 self._protect_last_room()
                 saving.join(_LOOK_SECONDS)
                 self._now, self._rate = self._read()
@@ -79,7 +79,7 @@ class Episode:
         is_near = now.room - rate * _REACTION_SECONDS < _RESERVE_SHARE * now.wanted
         return (is_racing and is_near) or now.hard_room < needed + _LAST_BYTES
 
-    def _pause_those_who_grow(self) -> None:
+    def _pause_kernels(self) -> None:
         stopped: list[int] = []
         for each, seen in self._kernels().items() if self._must_pause else ():
             if seen.pid in self._pause and _is_asked_to_stop(seen.pid):
@@ -90,12 +90,14 @@ class Episode:
             # After an interrupt, it is paused again only if it goes on growing.
             least_room = self._spared_at.get(each, math.inf) - self._now.wanted / 10
             is_spared = each.is_closed or self._now.room > least_room
-            each.is_paused = (seen.is_active or was_paused) and not is_spared
+            # An idle kernel may be given a cell, and we would hear of that too late.
+            is_risky = seen.is_active or was_paused or self._now.hard_room < self._now.wanted
+            each.is_paused = is_risky and not is_spared
             if each.is_paused:
                 # A kernel whose turn has come cannot fork while it stands still.
                 is_needed = forker is not None and forker.is_forking
                 stopped += [seen.pid] * (not is_needed) + self._workers_of(seen.pid)
-                if not was_paused:
+                if seen.is_active and not was_paused:
                     each.on_pause()
         self._pause.keep_to(stopped)
 
