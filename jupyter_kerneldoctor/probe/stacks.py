@@ -32,8 +32,12 @@ def _ask_every_thread(question: Callable[[], dict[int, Any]]) -> dict[int, Any]:
     if sys.version_info < (3, 12) and gc.isenabled():
         # In one step, so that no other thread finds the collector off.
         answers = list(map(operator.methodcaller("__call__"), (gc.disable, question, gc.enable)))
-        return dict(answers[1])
-    return question()
+        found: dict[int, Any] = answers[1]
+    else:
+        found = question()
+    # With this thread's own frame it would be in a cycle, and keep the cell's locals alive.
+    found.pop(threading.get_ident(), None)
+    return found
 
 
 def walk(frame: FrameType | None, depth: int) -> Iterator[FrameType]:

@@ -8,7 +8,7 @@ import uuid
 import psutil
 import pytest
 
-from tests.guest.conftest import MB, V2
+from tests.guest.conftest import V2
 from tests.harness import Home, wait_for
 from tests.monitor.rescue.running_out import WAYS, WORK, WORK_IS_BACK
 

@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from tests.harness import SEGFAULT, wait_for
+from tests.monitor.living_helpers import activity
 
 STOCK = "--ServerApp.jpserver_extensions=jupyter_kerneldoctor=False"
 RUN_PYTEST = (
@@ -39,6 +40,23 @@ def test_a_library_keeps_its_fault_handler_and_a_real_crash_is_still_seen(
     incident = kernel.die("x = 1\nvictim.write_nowhere()")
     assert (incident["exit"]["signal"], incident["cell"]["line"]) == ("SIGSEGV", 2)
     wait_for(lambda: has_ended(incident["kernel"]["pid"]), "the kernel to end")
+
+
+def test_reading_the_stacks_keeps_no_local_alive(kernel, tmp_path):
+    gate = tmp_path / "gate"
+    kernel.run(f"""\
+import gc, os, time, weakref
+class Big: pass
+def work():
+    big = Big()
+    while not os.path.exists({str(gate)!r}): time.sleep(0.01)
+    return weakref.ref(big)
+gc.disable()""")
+    request = kernel.submit("reference = work()")
+    wait_for(lambda: "work" in str(activity(kernel)["threads"]))
+    gate.touch()
+    kernel.collect(request)
+    kernel.run("assert reference() is None")
 
 
 INTERRUPTER = """
