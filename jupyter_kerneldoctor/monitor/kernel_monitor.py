@@ -61,9 +61,9 @@ class KernelMonitor:
         self._find_notebook, self.notebook_at = find_notebook, notebook_at
         loop, pools = self.loop, self._pools = MonitorLoop(), ThreadPools()
         self._rounds = SamplingRounds(loop, pools.sampling)
-        self._lookouts = Lookouts()
         self.saves = SaveManager(settings, incidents)
         self._saver = Saver(settings, self.saves, root)
+        self._lookouts = Lookouts(self._saver.protect_last_room)
         self.rescuer = Rescuer(
             settings,
             loop,

@@ -159,8 +159,6 @@ class KernelWatcher:
                 if exception and self.state.cell_that_lost_worker != run.number:
                     self._look_for_known_fault(run, exception)
             case events.Sampled(looks_held=looks_held):
-                if event.reading and not self.state.memory.unconfirmed:
-                    self._rescuer.saver.on_reading(self.state.memory)
                 self.memory.on_sample(event)
                 self._recorder.keep_up()
                 if looks_held:

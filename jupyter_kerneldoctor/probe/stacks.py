@@ -71,7 +71,6 @@ def all_threads(cell_threads: Collection[int]) -> list[dict[str, Any]]:
             "is_stopping": _is_interrupt(errors.get(each)),
         }
         for each in chosen
-        if each != threading.get_ident()
     ]
 
 

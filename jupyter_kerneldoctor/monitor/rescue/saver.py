@@ -18,17 +18,16 @@ from ...incidents.saves import SaveManager
 from ...incidents.store.saves import About, Purpose, RescueError, Save
 from ...model import Rescue, Runtime
 from ...serial import Json, to_json
-from ...system.memory.alarm import seconds_to_limit
 from ...system.memory.cgroups import cgroup_of
+from ...system.memory.headroom import Headroom
 from ...system.memory.limits import parse_size
-from ...system.memory.track import MemoryTrack
 from ..state.cell_frames import line_in
 from ..state.cell_log import Run
 from .fork import Fork
 from .fork_limits import filters
 
 _LEAST_CACHED, _NO_LIMIT = 8 << 20, 1 << 60
-_LAST_MOMENT_SECONDS, _FULL = 0.15, 0.99
+_LAST_SECONDS, _LAST_SHARE = 0.15, 0.03
 
 
 @dataclass(frozen=True)
@@ -138,15 +137,13 @@ class Saver:
             if saving.has_ended.is_set() and (save_id not in saves or saves[save_id].was_restored):
                 self.forget(saving.save)
 
-    def on_reading(self, track: MemoryTrack) -> None:
+    def protect_last_room(self, now: Headroom, rate: float) -> None:
         """End a fork at the last moment before a kill for memory that would take everything. Under
         any other limit, Linux takes the fork alone."""
-        if self._writing and track.latest and track.latest.limit.source == "cgroup-v2":
-            is_soon = seconds_to_limit(track, 0.3) < _LAST_MOMENT_SECONDS
-            if is_soon or track.latest.limit.pressure >= _FULL:
-                risky = [each.fork for each in list(self._writing) if each.endangers_all]
-                if largest := max(risky, key=lambda fork: fork.memory, default=None):
-                    largest.kill()
+        if self._writing and now.hard_room < _LAST_SHARE * now.size + _LAST_SECONDS * rate:
+            risky = [each.fork for each in list(self._writing) if each.endangers_all]
+            if largest := max(risky, key=lambda fork: fork.memory, default=None):
+                largest.kill()
 
     def _begin(
         self, fork: Fork, kernel: SavedKernel, save_id: str, purpose: Purpose, ahead: Ahead | None

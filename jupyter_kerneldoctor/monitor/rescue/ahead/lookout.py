@@ -5,6 +5,7 @@ import contextlib
 import math
 import threading
 import time
+from collections.abc import Callable
 
 import psutil
 
@@ -22,12 +23,14 @@ _SMALLEST_PART, _SMALLEST_RISE = 0.05, 0.01  # of the limit
 _USEFUL_SECONDS = 120
 
 Limits = tuple[Cgroup | None, int | None]  # with MEM_LIMIT
+OnReading = Callable[[Headroom, float], None]  # with the rate at which the room is going
 
 
 class Lookouts:
     """Only the monitor's loop may call this."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_reading: OnReading) -> None:
+        self._on_reading = on_reading
         self._lookouts: dict[Limits, Lookout] = {}
 
     def update(self, kernel: Precaution, seen: Observed) -> None:
@@ -35,7 +38,9 @@ class Lookouts:
         if kernel not in getattr(self._lookouts.get(limits), "kernels", ()):
             self.remove(kernel)
         is_new = limits not in self._lookouts
-        lookout = self._lookouts[limits] = Lookout(limits) if is_new else self._lookouts[limits]
+        lookout = self._lookouts[limits] = (
+            Lookout(limits, self._on_reading) if is_new else self._lookouts[limits]
+        )
         lookout.update(kernel, seen)
         if is_new:
             start_thread("watching the room under a memory limit", lookout.run)
@@ -50,7 +55,8 @@ class Lookouts:
 
 
 class Lookout:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, on_reading: OnReading) -> None:
+        self._on_reading = on_reading
         self._cgroup, self._declared = limits
         self.kernels: dict[Precaution, Observed] = {}  # The loop replaces this, never changes it.
         self.woken = threading.Event()
@@ -111,7 +117,9 @@ class Lookout:
         now = read_headroom(self._cgroup, self._declared, self._declared_use)
         for each in self.kernels:
             each.schedule.note_room(now)
-        return now, self._trend.rate_with(now)
+        rate = self._trend.rate_with(now)
+        self._on_reading(now, rate)
+        return now, rate
 
     def _declared_use(self) -> int:
         """MEM_LIMIT covers this process and all its kernels. Dividing the pages that workers share
