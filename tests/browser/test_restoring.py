@@ -154,7 +154,7 @@ def test_an_array_that_may_be_overwritten_takes_a_second_button(lab_tab, lab):
     expect(tab.banner).to_contain_text("answer: The crash was at a stray address")
     expect(tab.banner).to_contain_text("Threads do not come back: poller.")
 
-    click(tab.toasts, "Restore those held back…")
+    click(tab.toasts.filter(has_text="are back"), "Restore those held back…")
     expect(tab.dialog).to_contain_text("Check it before you rely on it.")
     click(tab.dialog, "Restore")
     expect(tab.banner).to_contain_text("4 variables are back.")

@@ -27,7 +27,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         reduced = self.reducer_override(value) if is_new else NotImplemented
         if reduced is NotImplemented:
             # The standard `save` would ask for the reference a second time.
-            self.persistent_id = lambda _: vars(self).pop("persistent_id") and None
+            self.__dict__["persistent_id"] = lambda _: delattr(self, "persistent_id")
             return _PythonPickler.save(self, value, False)  # type: ignore[no-any-return]
         if len(reduced) < 6:
             return self.save_reduce(*reduced, obj=value)  # type: ignore[no-any-return]
