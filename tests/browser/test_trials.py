@@ -18,6 +18,7 @@ def test_from_an_incident_to_a_proven_fix(lab_tab, lab):
     (lab.home.root / "first_loaded.py").write_text("import sys\nok = 'then_loaded' in sys.modules")
     (lab.home.root / "then_loaded.py").write_text("")
     lab_tab.open(write_notebook(lab, CELLS)).run_all()
+    expect(lab_tab.toasts).to_contain_text("Restore")  # The buttons move when this one comes.
     click(lab_tab.toasts, "Details")
     panel = lab_tab.panel
 

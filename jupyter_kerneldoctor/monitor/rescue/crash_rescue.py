@@ -1,5 +1,6 @@
 """This module saves a dying kernel's variables, and says so in its incident."""
 
+import contextlib
 from concurrent.futures import Future
 
 from ...containment import start_thread
@@ -57,8 +58,9 @@ class CrashRescue:
         start_thread("following a save", lambda: self._saver.follow(saving))
         if incident := self._incident.result():
             self._follow(saving, incident)
-            if saving.rescue.saved_count == saving.rescue.count:
-                self._precaution.discard()
+            with contextlib.suppress(RescueError):
+                if self._precaution.has_save and not saving.save.cut_off():
+                    self._precaution.discard()
         elif not self._is_death:  # It crashed as the user was shutting it down.
             self._saves.delete(saving.save, "")
 
