@@ -168,6 +168,7 @@ class CellMemory:
     end: float | None = None
     growth: int | None = None
     peak: int | None = None
+    used_after: int | None = None
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ def _is_still_held(cell: CellMemory, memory: Memory, floor: float) -> bool:
     later = [each for each in memory.cells if each.end and each.start >= cell.end]
     given_back = -min(itertools.accumulate(each.growth or 0 for each in later), default=0)
     levels = [each.used for each in memory.timeline if each.time >= cell.end]
-    given_back = max(given_back, levels[0] - min(levels)) if levels else given_back
+    given_back = max([given_back, *((cell.used_after or 0) - level for level in levels)])
     # A cell that was run again without growing has replaced what it had made.
     again = [each.growth or 0 for each in later if cell.id and each.id == cell.id]
     return given_back < cell.growth / 2 and all(each > cell.growth / 2 for each in again)

@@ -50,7 +50,7 @@ def test_interrupt_restart_and_shutdown(home, start_server):
 
 def test_an_interrupt_that_ends_the_process(home, start_server):
     program = (
-        "import signal; signal.signal(2, signal.SIG_DFL); print('up', flush=True); signal.pause()"
+        "import os, signal; signal.signal(2, signal.SIG_DFL); os.write(1, b'up\\n'); signal.pause()"
     )
     server = start_server("--KernelManager.autorestart=False")
     kernel_id = server.start_session(home.add_kernelspec("plain", [sys.executable, "-c", program]))

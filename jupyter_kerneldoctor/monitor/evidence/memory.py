@@ -95,4 +95,6 @@ def _cell_memory(run: Run, snapshot: Snapshot) -> CellMemory:
     growth = run.growth
     if run.end is None and seen and run.memory_before:
         growth = seen[-1] - run.memory_before
-    return CellMemory(run.execution_count, run.id, run.start, run.end, growth, peak)
+    return CellMemory(
+        run.execution_count, run.id, run.start, run.end, growth, peak, run.memory_after
+    )

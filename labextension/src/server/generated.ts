@@ -144,6 +144,7 @@ export interface CellMemory {
   end: number | null;
   growth: number | null;
   peak: number | null;
+  used_after?: number | null;
 }
 export interface Variable {
   name: string;

@@ -10,7 +10,7 @@ from tests.monitor.rescue.helpers import has_ended, reasons, restore, saved, wai
 from tests.monitor.rescue.running_out import MB, WAYS, WORK, WORK_IS_BACK, enforcing
 
 LIMIT = 800 * MB
-PEAK = "peak = np.ones(int(0.7 * LIMIT) // 8); import time; time.sleep(0.3); del peak"
+PEAK = "import time; len([np.ones(int(0.7 * LIMIT) // 8), time.sleep(0.3)])"
 
 
 @pytest.fixture(scope="module")

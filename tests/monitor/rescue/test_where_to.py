@@ -42,7 +42,7 @@ def test_after_the_server_and_all_its_children_were_killed(start_server, home):
 def test_a_save_whose_writer_was_killed_has_the_small_ones_and_names_the_rest(server, kernel):
     setup = f"answer = 42\n{waiting_for('/nowhere')}"
     incident = crash(kernel, setup, f"made_last = 1\n{SEGFAULT}")
-    wait_for(lambda: b'"name": "answer", "at"' in (folder_of(incident) / "index").read_bytes())
+    wait_for(lambda: b'"name": "answer", "pickle"' in (folder_of(incident) / "index").read_bytes())
     for writer in writers_of(folder_of(incident)):
         writer.kill()
     cut = server.wait_for_incident(lambda each: not each["rescue"]["saving"], kernel_id=kernel.id)
