@@ -15,7 +15,7 @@ from ...probe import protocol
 from ...system.linux import gil
 from ...system.linux.hold import Freeze
 from ...system.linux.threads import id_outside, status_of, thread_ids
-from ...system.memory.usage import descendants, measure_alone
+from ...system.memory.usage import descendants, size_alone
 from ..state.kernel_state import KernelState
 from .fork import AskProbe, Fork
 from .saver import SavedKernel
@@ -86,7 +86,7 @@ class Forker:
         """Try a few times, because a fork can hang at once on a lock that another thread had."""
         if not self.is_wanted:
             raise RescueError(rescue_reasons.TURNED_OFF)
-        memory, programs = memory_of(self.pid), programs_of(self.pid)
+        memory, programs = size_alone(self.pid), programs_of(self.pid)
         for _ in range(_ATTEMPTS):
             fork = Fork(self.ask, request, memory, programs)
             has_forked = wait_for_probe(fork.has_forked)
@@ -99,14 +99,6 @@ class Forker:
             if not has_forked:
                 break
         raise RescueError(rescue_reasons.FORK_HANGS)
-
-
-def memory_of(pid: int) -> int:
-    try:
-        usage = measure_alone(psutil.Process(pid))
-    except psutil.Error:
-        return 0
-    return usage.total if usage else 0
 
 
 def forker_for(state: KernelState, ask: AskProbe, is_wanted: bool) -> Forker | None:

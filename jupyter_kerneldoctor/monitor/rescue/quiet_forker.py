@@ -13,9 +13,9 @@ from ...probe.protocol import ASK_FOR_QUIET_FORK, ASK_TO_REAP, FORK_SIGNAL, Fork
 from ...system.linux import gil
 from ...system.linux.procfs import read_stat
 from ...system.linux.threads import id_inside, signal_thread, status_of, thread_ids
-from ...system.memory.usage import children
+from ...system.memory.usage import children, size_alone
 from .fork import Fork
-from .forker import memory_of, programs_of
+from .forker import programs_of
 
 _ATTEMPTS = 8
 _POLITE_SECONDS, _INSISTING_SECONDS, _PATIENT_SECONDS = 0.015, 0.25, 2
@@ -42,7 +42,7 @@ class QuietForker:
         """Try again if the child hangs, on a lock that some thread had at that moment."""
         for _ in range(_ATTEMPTS):
             self._await_child()
-            fork = Fork(self._probe.ask_fork, b"!", memory_of(self._pid), programs_of(self._pid))
+            fork = Fork(self._probe.ask_fork, b"!", size_alone(self._pid), programs_of(self._pid))
             if self._becomes_ready(fork):
                 return fork
             fork.close()

@@ -1,5 +1,6 @@
 """This module takes one reading of a kernel: its memory, its limit and the count of OOM kills."""
 
+import os
 import time
 
 import psutil
@@ -33,8 +34,13 @@ class Meter:
             return None
         if fresh or time.monotonic() - self._limits[0] > _SHARED_SECONDS:
             self._limits, self._counters = (time.monotonic(), Limits()), {}
+        # MEM_LIMIT covers the server as well as its kernels.
         limit = self._limits[1].of(
-            kernel, measured, cgroup, declared_limit, lambda: _own_size() + used_by_other_kernels
+            kernel,
+            measured,
+            cgroup,
+            declared_limit,
+            lambda: usage.size_alone(os.getpid()) + used_by_other_kernels,
         )
         # Last, so that a worker which is missing from the reading has been counted.
         counters = self._counters
@@ -43,9 +49,3 @@ class Meter:
         counter = counters[cgroup]
         gpu = self._gpus.of([kernel.pid, *family])
         return Reading(time.time(), measured, limit, counter, gpu, cgroup)
-
-
-def _own_size() -> int:
-    """Return this process's memory, since MEM_LIMIT covers the server as well as its kernels."""
-    own = usage.measure_alone(psutil.Process())
-    return own.total if own else 0

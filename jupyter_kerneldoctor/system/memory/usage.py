@@ -107,6 +107,15 @@ def measure_alone(process: psutil.Process) -> Usage | None:
     return Usage(size, size, size) if (size := size_outside_linux(process.pid)) else None
 
 
+def size_alone(pid: int) -> int:
+    """Return a process's memory without its workers', or 0 if it has gone."""
+    try:
+        usage = measure_alone(psutil.Process(pid))
+    except psutil.Error:
+        return 0
+    return usage.total if usage else 0
+
+
 def _from_status(status: str) -> Usage | None:
     """Parse /proc/PID/status. psutil would mix shared memory, which counts, with page cache."""
 

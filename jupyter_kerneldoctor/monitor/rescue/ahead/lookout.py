@@ -1,18 +1,16 @@
 """A `Lookout` follows the room under one set of limits, and begins an episode when it runs short.
 It has its own thread, which looks more often as the room shrinks, and ends with its last kernel."""
 
-import contextlib
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
 
-import psutil
-
 from ....containment import start_thread
 from ....system.memory.cgroups import Cgroup
 from ....system.memory.headroom import Headroom, Trend, read_headroom
-from ....system.memory.usage import descendants, measure_alone
+from ....system.memory.usage import descendants, size_alone
 from .episode import Episode, room_for_fork
 from .precaution import Observed, Precaution
 
@@ -124,18 +122,12 @@ class Lookout:
     def _declared_use(self) -> int:
         """MEM_LIMIT covers this process and all its kernels. Dividing the pages that workers share
         is too slow here, so each counts with what it has added."""
-        total, earlier, self._first_sizes = _size_of(None), self._first_sizes, {}
+        total, earlier, self._first_sizes = size_alone(os.getpid()), self._first_sizes, {}
         for seen in self.kernels.values():
-            own = family = _size_of(seen.pid) if seen.is_active else seen.used
+            own = family = size_alone(seen.pid) if seen.is_active else seen.used
             for worker in descendants(seen.pid) if seen.is_active else ():
-                size = _size_of(worker)
+                size = size_alone(worker)
                 self._first_sizes[worker] = min(earlier.get(worker, own), size)
                 family += size - self._first_sizes[worker]
             total += max(family, seen.used) if seen.has_workers else family
         return total
-
-
-def _size_of(pid: int | None) -> int:
-    with contextlib.suppress(psutil.Error):
-        return usage.total if (usage := measure_alone(psutil.Process(pid))) else 0
-    return 0
