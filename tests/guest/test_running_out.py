@@ -3,7 +3,9 @@
 KERNELDOCTOR_TEST_TIMES says how often each kill is repeated. At most one in twenty may fail."""
 
 import os
+import time
 import uuid
+from collections import Counter
 
 import psutil
 import pytest
@@ -18,6 +20,13 @@ TIMES = int(os.environ.get("KERNELDOCTOR_TEST_TIMES", "1"))
 SETTINGS = ["cgroup", "whole-group", "no-cgroup"] if V2 else ["cgroup"]
 # Linux refuses one request for more than the machine has, and kills only for a smaller one.
 MACHINE_LIMIT = int(0.98 * psutil.virtual_memory().total / 1.5)
+NOTEBOOK = "work.ipynb"
+# Or Linux would end only a worker, or the other kernel.
+BE_KILLED_FIRST = """\
+import os
+def rank(points):
+    with open("/proc/self/oom_score_adj", "w") as file: file.write(points)
+rank("900"); os.register_at_fork(after_in_child=lambda: rank("0"))"""
 PEAK = """\
 def used():
     stat = dict(line.split() for line in open({stat!r}))
@@ -42,7 +51,7 @@ class Session:
         self.limit, self._prefix = (
             (MACHINE_LIMIT, ()) if setting == "no-cgroup" else (box.limit, box.prefix)
         )
-        self.server = start_server(prefix=self._prefix)
+        self.server, self.kernel = start_server(prefix=self._prefix), None
 
     def at_work(self, notebook):
         kernel = self.server.kernel(notebook=notebook)
@@ -50,38 +59,42 @@ class Session:
         return kernel
 
     def comes_back(self, way):
-        notebook = f"{uuid.uuid4().hex[:8]}.ipynb"
-        kernel = hog = self.at_work(notebook)
+        """The kernel that was restored is the next to be killed, as it is for a user."""
+        began = time.monotonic()
+        kernel = hog = self.kernel or self.at_work(NOTEBOOK)
+        known = {each["id"] for each in self.server.incidents(kind="death")}
         if way == "another-kernel":
             hog = self.server.kernel()
             hog.run("import numpy as np")
-        if not self.kills_all:  # Or Linux would end only the worker, or the other kernel.
-            kernel.run(
-                "open('/proc/self/oom_score_adj', 'w').write('900')" * (way == "another-kernel")
-            )
+        if not self.kills_all and way in ("another-kernel", "workers"):
+            kernel.run(BE_KILLED_FIRST)
         hog.submit(WAYS.get(way, WAYS["growing-list"]))
         if self.kills_all:
             wait_for(lambda: self.server.process.poll() is not None, "the kill")
             self.server = self._start(prefix=self._prefix)
-        death = self.server.wait_for_incident(kernel_id=kernel.id, kind="death")
-        self.server.end_all_kernels()
-        result = self.server.kernel(notebook=notebook).run(
-            f"%restore\n{WORK_IS_BACK}", may_fail=True
+        death = self.server.wait_for_incident(
+            lambda each: each["id"] not in known, kernel_id=kernel.id, kind="death"
         )
-        self.server.end_all_kernels()
+        if self.kills_all:
+            kernel = self.server.kernel(notebook=NOTEBOOK)
+        else:
+            if hog is not kernel:
+                hog.shut_down()
+            kernel.await_next_life(death)
+        result = kernel.run(f"%restore\n{WORK_IS_BACK}", may_fail=True)
         self.server.request("DELETE", f"api/kerneldoctor/incidents/{death['id']}/restore")
-        print(way, death["diagnosis"]["cause"], death["rescue"]["reason"], result)
+        took = f"{time.monotonic() - began:.0f} s"
+        print(way, took, death["diagnosis"]["cause"], death["rescue"]["reason"], result)
+        self.kernel = kernel if result.status == "ok" else self.server.end_all_kernels()
         return result.status == "ok"
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_variables_come_back_after_each_kind_of_kill(setting, box, start_server):
-    session = Session(setting, box, start_server)
-    # Unless the whole group is killed, the workers die and the kernel keeps its variables.
-    ways = [way for way in (*WAYS, "another-kernel") if session.kills_all or way != "workers"]
-    failures = {way: sum(not session.comes_back(way) for _ in range(TIMES)) for way in ways}
-    print("Failures in", TIMES, failures)
-    assert max(failures.values()) <= TIMES // 20
+    session, ways = Session(setting, box, start_server), (*WAYS, "another-kernel")
+    failures = Counter(way for way in ways * TIMES if not session.comes_back(way))
+    print("Failures in", TIMES, "of each:", dict(failures))
+    assert max(failures.values(), default=0) <= TIMES // 20
 
 
 @pytest.mark.parametrize("setting", SETTINGS[:2][-1:])

@@ -204,17 +204,17 @@ def test_a_kernel_that_outlives_a_killed_server_finishes_its_cell(home, start_se
 
 
 def test_a_child_that_outlives_its_kernel(server, kernel):
-    child = int(
-        kernel.run("import subprocess; print(subprocess.Popen(['sleep', '600']).pid)").stdout
-    )
+    # In a session of its own, because Jupyter kills the dead kernel's group at the restart.
+    start = "import subprocess as s; print(s.Popen(['sleep', '600'], start_new_session=True).pid)"
+    child = psutil.Process(int(kernel.run(start).stdout))
     try:
         incident = kernel.die("import os; os.write(2, b'last words'); os._exit(1)")
         assert incident["output"]["stderr"].endswith("last words")
-        assert psutil.pid_exists(child)
         kernel.await_next_life(incident)
         assert_works(kernel)
+        assert child.status() == psutil.STATUS_SLEEPING
     finally:
-        os.kill(child, signal.SIGKILL)
+        child.kill()
 
 
 def test_a_bad_setting_is_named_and_the_others_still_apply(start_server):
