@@ -36,6 +36,9 @@ Category = Literal[
 LimitSource = Literal[
     "cgroup-v2", "cgroup-v1", "MEM_LIMIT", "RLIMIT_AS", "RLIMIT_DATA", "host", "commit"
 ]
+Installer = Literal["pip", "conda"]
+# An environment is sealed if it is read-only, and does not look in the user's home folder either.
+Restriction = Literal["read-only", "sealed", "system", "colab"]
 FindingKind = Literal[
     "oom-confirmed",  # the system says that it killed this kernel for memory
     "oom-likely",  # the timeline ends at the limit
@@ -49,6 +52,10 @@ FindingKind = Literal[
     "stack-exhausted",  # the C stack ran out
     "truncated-mapping",  # a mapped file is shorter than its mapping; details: file
     "shm-full",  # /dev/shm is mapped and has no room; details: size
+    "shm-leftovers",  # no process uses some files there; details: file, leftover_size
+    "signal-from-cell",  # the kernel sent the fatal signal to itself
+    "cell-sends-signal",  # the running cell has a command that could have sent it
+    "handler-raised",  # the kernel's own code raised, in place of running a cell
     "signal-from-outside",  # the fatal signal was sent, not raised by the kernel's code
     "ended-from-outside",  # on Windows, with no call of exit
     "exit-requested",  # the cell called exit() or quit()
@@ -104,6 +111,7 @@ class PythonThread:
     frames: tuple[PythonFrame, ...]
     is_main: bool = False
     is_stopping: bool = False  # It is cleaning up after an interrupt.
+    has_alarm: bool = False  # A timer's signal is due, which will run a handler on it.
     ident: int = 0  # as `threading.get_ident` gives it
 
 
@@ -129,7 +137,46 @@ class Library:
     path: str
     package: str | None = None
     version: str | None = None
-    installer: Literal["pip", "conda"] | None = None
+    installer: Installer | None = None
+
+
+@dataclass(frozen=True)
+class Installed:
+    """This is a package in the kernel's environment. `name` is pip's, if it has one."""
+
+    name: str
+    version: str | None
+    installer: Installer
+    record: str = ""
+    time: float = 0
+    conda_name: str | None = None
+    build: str | None = None
+    channel: str | None = None
+    is_native: bool = False  # Only conda has it.
+    is_in_user_site: bool = False
+    hides: str | None = None  # the version that the environment has, behind the user's copy
+    declared: tuple[str, ...] | None = None  # the options for the part of the project that has it
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The installed versions alone say this against a package. `wanted` would mend it."""
+
+    kind: Literal["unmet", "known-bad", "hidden"]
+    package: str
+    text: str
+    wanted: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Project:
+    """This tool keeps the environment in step with a manifest, and undoes other changes."""
+
+    tool: Literal["uv", "poetry", "pixi"]
+    program: str
+    manifest: str
+    environment: str | None = None  # pixi's name for it
 
 
 @dataclass(frozen=True)
@@ -143,12 +190,17 @@ class Runtime:
     interpreter: str | None = None
     version: str | None = None
     prefix: str | None = None
-    installer: Literal["pip", "conda"] | None = None
+    installer: Installer | None = None
     cwd: str | None = None
     import_path: tuple[str, ...] = ()
     needs_uv: bool = False  # uv made the environment, and gave it no pip
     image: str | None = None  # the container's, as a hub names it
     variable_names: tuple[str, ...] = ()  # of its environment at launch; never their values
+    conda: str | None = None  # conda, mamba or micromamba, with its path if PATH lacks it
+    uv: str | None = None
+    project: Project | None = None
+    restriction: Restriction | None = None
+    is_in_home: bool = False
 
 
 @dataclass(frozen=True)
@@ -191,12 +243,15 @@ class Argument:
 
 @dataclass(frozen=True)
 class Change:
-    """A package was installed, or upgraded, shortly before a death."""
+    """A package was installed or replaced before a death. One that was removed has no `version`."""
 
     package: str
     version: str | None
     seconds_before: float
     since_start: bool  # of this kernel
+    previous: str | None = None  # For a conda package, this reads `version=build`.
+    has_worked_before: bool = False  # The same cell, or the kernel's start, did before the change.
+    is_involved: bool = False
 
 
 @dataclass(frozen=True)
@@ -367,6 +422,9 @@ class Evidence:
     on_our_server: bool = False  # a pasted log that is explained by a server that has us
     worker_death: WorkerDeath | None = None
     activity: Activity | None = None  # of a kernel that hangs
+    caller: Culprit | None = None
+    packages: tuple[Installed, ...] = ()
+    leads: tuple[Lead, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -523,3 +581,4 @@ class Incident:
     activity: Activity | None = None
     proven_fix: Fix | None = None  # also the first of the diagnosis's
     reproducer: Reproducer | None = None
+    caller: Culprit | None = None  # the package that called the culprit

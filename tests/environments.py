@@ -32,6 +32,18 @@ def environment(*requirements, python=sys.executable):
     return interpreter
 
 
+def conda_environment(*packages):
+    """The folder of a shared environment from conda-forge."""
+    folder = CACHE / "conda" / "-".join(packages).replace("=", "-")
+    with _locked(CACHE / f"{folder.name}.lock"):
+        if not (folder / "ready").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            create = ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge"]
+            subprocess.run([*create, *packages], check=True)
+            (folder / "ready").touch()
+    return folder
+
+
 def _uv(*words):
     command = [sys.executable, "-m", "uv", "--no-config", *map(str, words)]
     result = subprocess.run(command, capture_output=True, text=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ..diagnosis.catalogue import Catalogue
 from ..diagnosis.engine import diagnose, diagnose_error
@@ -46,14 +47,14 @@ def check_import(
     check = f"import:{module}"
     if imported(outcome):
         return Check(check, "ok", f"{name} imports.")
+    evidence = Evidence(outcome.output, runtime=target.runtime, packages=target.installed)
     if outcome.answer is not None:
         exception = str(outcome.answer["exception"])
-        evidence = Evidence(outcome.output, exception=exception, runtime=target.runtime)
+        evidence = replace(evidence, exception=exception)
         summary, clues = f"{name} cannot be imported.", _error_line(exception)
         diagnosis = diagnose_error(evidence, causes)
     elif outcome.ending is not None:
-        evidence = Evidence(outcome.output, exit=outcome.ending, runtime=target.runtime)
-        diagnosis = diagnose(evidence, causes)
+        diagnosis = diagnose(replace(evidence, exit=outcome.ending), causes)
         summary = f"Importing {name} ends the process with {describe_exit(outcome.ending)}."
         clues = tuple(clue.text for clue in diagnosis.evidence if clue.source != "exit")
     else:

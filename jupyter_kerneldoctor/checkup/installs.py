@@ -1,12 +1,17 @@
-"""Finds packages that pip installed over conda's, and nightly builds."""
+"""Finds packages that pip installed over conda's, bad releases, and nightly builds."""
 
 import hashlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ..model import Fix
+from ..diagnosis.bad_releases import bad_releases
+from ..diagnosis.package_commands import PackageCommands, Request, Verb
+from ..diagnosis.package_details import fix_for
+from ..model import Fix, Installer
 from ..system.installs.disk import read_bytes, read_text, real
 from ..system.installs.packages import Package, conda_packages, python_packages
+from ..system.installs.requirements import Requirements
 from .imports import USUAL
 from .results import Check
 from .target import Target, release, version_of
@@ -41,13 +46,15 @@ def _overwritten(target: Target, prefix: str) -> Iterator[Check]:
                     f"pip installed {release(pip)} over conda's {release(conda)}. "
                     "The conda packages that use it were built for conda's.",
                     fixes=(
-                        Fix("Remove pip's copy.", target.pip("uninstall", pip.name)),
-                        Fix(
-                            "Then restore conda's.",
-                            target.conda("install", "--force-reinstall", conda.name),
-                        ),
+                        Fix("Remove pip's copy.", _command(target, "uninstall", pip, "pip")),
+                        Fix("Then restore conda's.", _command(target, "reinstall", conda, "conda")),
                     ),
                 )
+
+
+def _command(target: Target, verb: Verb, package: Package, tool: Installer) -> str | None:
+    """Both tools have the package here, so the inventory must not choose between them."""
+    return PackageCommands(target.runtime).command(Request(verb, (package.name,), tool))
 
 
 def _shipped_by(conda: Package, files: set[str], pip: Package) -> bool:
@@ -84,6 +91,17 @@ def _files(package: Package) -> set[str]:
 
 def _inside(package: Package, prefix: str) -> bool:
     return real(package.root).startswith(prefix + os.sep)
+
+
+def check_releases(target: Target) -> Iterator[Check]:
+    """Builds for numpy 1 are left to the check that reads and imports them."""
+    requirements = Requirements(target.installed, target.runtime)
+    unmet = (lead for _, lead in requirements.unmet(requirements.with_needed(["ipykernel"])))
+    for lead in (*unmet, *bad_releases(target.installed, target.runtime.os)):
+        if "numpy 1" not in lead.text:
+            fix = replace(fix_for(lead, target.commands), text=f"Install {lead.wanted}.")
+            clues = (f"Source: {lead.source}",) if lead.source else ()
+            yield Check("releases", "warning", lead.text, clues, (fix,))
 
 
 def check_nightlies(target: Target) -> Iterator[Check]:

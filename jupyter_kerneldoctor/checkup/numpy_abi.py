@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
-from ..model import Fix
+from ..model import Fix, Installed
 from ..system.installs.numpy_builds import knows_only_numpy_1
 from ..system.installs.packages import Package
+from ..system.installs.requirements import Requirements
 from .imports import said
 from .results import Check
 from .target import Outcome, Target, release, version_of
@@ -64,7 +65,7 @@ def check_numpy(
         fixes = [Fix(f"Upgrade {package.name}.", target.upgrade(package))]
         if package in suspects:
             risk = "Packages that need numpy 2 will stop working."
-            fixes.append(Fix("Or go back to numpy 1.", target.install(numpy, "numpy<2"), risk))
+            fixes.append(Fix("Or go back to numpy 1.", target.install("numpy<2"), risk))
         else:
             fixes.append(Fix("Or upgrade numpy, if it is the older one.", target.upgrade(numpy)))
         part = "" if package in suspects else ", or a package that it imports,"
@@ -83,7 +84,7 @@ def check_numpy(
         summary = f"{release(package)} asks for {asked}, but {release(numpy)} is installed."
         risk = "Other packages may need the numpy that is there now."
         upgrade = Fix(f"Upgrade {package.name}.", target.upgrade(package))
-        change = Fix("Or install a numpy that it accepts.", target.install(numpy, asked), risk)
+        change = Fix("Or install a numpy that it accepts.", target.install(asked), risk)
         yield Check("numpy", "warning", summary, fixes=(upgrade, change))
     if not (broken or silent or unmet):
         yield Check("numpy", "ok", f"No package disagrees with {release(numpy)}.")
@@ -93,12 +94,8 @@ def _requirements(package: Package, target: Target) -> Iterator[Requirement]:
     # conda's solver goes by its own metadata, which often corrects what the wheel's says.
     if package.installer == "conda" and target.packages["numpy"].installer == "conda":
         return
-    version = target.runtime.version or ""
-    markers = {"python_full_version": version, "python_version": ".".join(version.split(".")[:2])}
-    for line in _NEEDS_NUMPY.findall(package.metadata()):
-        try:
-            wanted = Requirement(line)
-            if not wanted.marker or wanted.marker.evaluate({**markers, "extra": ""}):
-                yield wanted
-        except (InvalidRequirement, ValueError, KeyError):
-            continue
+    if not _NEEDS_NUMPY.search(package.metadata()):
+        return
+    installed = Installed(package.name, package.version, package.installer, package.record)
+    wanted = Requirements((), target.runtime).of(installed)
+    yield from (each for each in wanted if each.name.lower() == "numpy")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..diagnosis.facts import describe
+from ..diagnosis.package_commands import Request
 from ..model import Fix, Library
 from ..system.installs.duplicates import runtime_copies
 from .imports import COMPILED_PARTS, imported, said
@@ -67,7 +68,9 @@ def _fixes(target: Target, copies: Sequence[Library]) -> tuple[Fix, ...]:
         if any("iomp" in copy.path and copy.installer == "conda" for copy in copies):
             text = "Or replace MKL, which brings Intel's copy, with OpenBLAS."
             risk = "conda reinstalls numpy and scipy, and linear algebra may get slower."
-            fixes.append(Fix(text, target.conda("install", "nomkl"), risk))
+            fixes.append(
+                Fix(text, target.commands.command(Request("install", ("nomkl",), "conda")), risk)
+            )
     else:
         fixes.append(Fix("Use these packages from separate notebooks, or remove one of them."))
     return tuple(fixes)

@@ -14,7 +14,7 @@ from ..system.installs.packages import Package
 from .cpu import check_cpu, cpu_features
 from .cuda import check_cuda
 from .imports import COMPILED_PARTS, USUAL, check_import
-from .installs import check_nightlies, check_pip_over_conda
+from .installs import check_nightlies, check_pip_over_conda, check_releases
 from .numpy_abi import built_for_numpy_1, check_numpy, is_mismatch
 from .openmp import check_openmp
 from .results import Check, KernelCheckup
@@ -35,8 +35,9 @@ class CheckupRunner:
     doing: Callable[[str], None]
     found: Callable[[Check], None]
 
-    def check_kernel(self, name: str, folder: str) -> KernelCheckup:
-        runtime, checks = self._begin(name, folder)
+    def check_kernel(self, name: str, source: str | KernelSpec) -> KernelCheckup:
+        """`source` is a kernelspec, or its folder."""
+        runtime, checks = self._begin(name, source)
         done: dict[tuple[str, str], Check] = {}
         for check in checks:
             if (key := (check.id, check.summary)) not in done:
@@ -44,9 +45,9 @@ class CheckupRunner:
                 done[key] = check
         return KernelCheckup(name, runtime, tuple(done.values()))
 
-    def _begin(self, name: str, folder: str) -> tuple[Runtime, Iterator[Check]]:
+    def _begin(self, name: str, source: str | KernelSpec) -> tuple[Runtime, Iterator[Check]]:
         try:
-            spec = KernelSpec.from_resource_dir(folder)
+            spec = KernelSpec.from_resource_dir(source) if isinstance(source, str) else source
             provisioner = spec.metadata.get("kernel_provisioner", {}).get("provisioner_name")
             if provisioner not in _LOCAL_PROVISIONERS:
                 summary = f"The provisioner {provisioner} starts this kernel, perhaps elsewhere."
@@ -54,7 +55,9 @@ class CheckupRunner:
             if not spec.argv or not all(isinstance(word, str) for word in spec.argv):
                 raise ValueError("argv must be a list of strings, and not empty")
         except (OSError, ValueError, TypeError, AttributeError, TraitError) as error:
-            summary = f"{os.path.join(folder, 'kernel.json')} is not a valid kernelspec: {error}"
+            summary = (
+                f"{os.path.join(str(source), 'kernel.json')} is not a valid kernelspec: {error}"
+            )
             return Runtime(), iter([Check("start", "fault", summary)])
         self.doing("starting the kernel")
         start = start_kernel(name, spec, self.cwd, self.limit, self.causes)
@@ -108,4 +111,5 @@ class CheckupRunner:
         yield from check_pip_over_conda(target)
         yield from check_cpu(target, survey["machine"], cpu_features(), outcomes)
         yield from check_cuda(target, outcomes)
+        yield from check_releases(target)
         yield from check_nightlies(target)

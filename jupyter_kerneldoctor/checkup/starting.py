@@ -24,7 +24,9 @@ from ..diagnosis.engine import diagnose
 from ..model import Evidence, Finding, Runtime
 from ..standalone.inside.split import WATCHED_VARIABLE
 from ..system.child_process import Child, describe_exit, last_lines
-from ..system.installs.runtime import describe_launch, with_installer
+from ..system.installs.inventory import inventory
+from ..system.installs.managers import with_managers
+from ..system.installs.runtime import describe_launch
 from ..system.installs.shadowing import find_shadowing
 from .results import Check, fixes_from
 
@@ -58,7 +60,7 @@ def start_kernel(name: str, spec: KernelSpec, cwd: str, limit: float, causes: Ca
         file = os.path.join(folder, "connection.json")
         write_connection_file(file, ip="127.0.0.1", key=secrets.token_hex(16).encode())
         argv = _command(name, spec, file)
-        runtime = describe_launch(argv, env, cwd, spec.language.lower() or None)
+        runtime = with_managers(describe_launch(argv, env, cwd, spec.language.lower() or None))
         try:
             child = Child(argv, env, cwd)
         except (OSError, ValueError) as error:
@@ -109,7 +111,7 @@ def _told(reply: Any, runtime: Runtime, env: dict[str, str]) -> tuple[Runtime, d
     except (KeyError, TypeError, ValueError, SyntaxError):
         return runtime, env
     runtime = replace(runtime, interpreter=interpreter, version=version, prefix=prefix)
-    return with_installer(replace(runtime, import_path=tuple(path))), env
+    return with_managers(replace(runtime, import_path=tuple(path))), env
 
 
 def _not_launched(program: str, error: Exception, runtime: Runtime, causes: Catalogue) -> Check:
@@ -120,7 +122,7 @@ def _not_launched(program: str, error: Exception, runtime: Runtime, causes: Cata
 
 
 def _failed(evidence: Evidence, clues: tuple[str, ...], causes: Catalogue) -> Check:
-    diagnosis = diagnose(evidence, causes)
+    diagnosis = diagnose(replace(evidence, packages=inventory(evidence.runtime)), causes)
     if diagnosis.category == "unknown":
         # The general advice is about cells, and none has run.
         return Check("start", "fault", "The kernel does not start.", clues)

@@ -4,19 +4,19 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from ..diagnosis.shell import command_of
-from ..model import Exit, Runtime
+from ..diagnosis.package_commands import PackageCommands, Request
+from ..model import Exit, Installed, Runtime
 from ..system.child_process import Child
 from ..system.installs.disk import read_text, real
+from ..system.installs.inventory import inventory
 from ..system.installs.packages import Package, python_packages
-from ..system.installs.runtime import with_installer
 
 MAX_ANSWER_BYTES = 1024 * 1024
 _TASKS = Path(__file__).parent / "inside" / "tasks.py"
@@ -78,28 +78,19 @@ class Target:
         except ValueError:
             return Outcome(None, ending, child.output)
 
-    def pip(self, verb: str, *words: str) -> str:
-        python = self.runtime.interpreter or "python"
-        if with_installer(self.runtime).needs_uv:
-            return self.command("uv", "pip", verb, "--python", python, *words)
-        return self.command(python, "-m", "pip", verb, *words)
+    @cached_property
+    def installed(self) -> tuple[Installed, ...]:
+        return inventory(replace(self.runtime, import_path=tuple(self.import_path)))
 
-    def conda(self, verb: str, *words: str) -> str:
-        return self.command("conda", verb, "--prefix", self.runtime.prefix or "", *words)
+    @cached_property
+    def commands(self) -> PackageCommands:
+        return PackageCommands(self.runtime, self.installed)
 
-    def upgrade(self, package: Package) -> str:
-        if package.installer == "conda":
-            return self.conda("update", package.name)
-        return self.pip("install", "--upgrade", package.name)
+    def upgrade(self, package: Package) -> str | None:
+        return self.commands.command(Request("upgrade", (package.name,)))
 
-    def install(self, package: Package, requirement: str) -> str:
-        """Return a command for the tool that installed `package`."""
-        if package.installer == "conda":
-            return self.conda("install", requirement)
-        return self.pip("install", requirement)
-
-    def command(self, *words: str) -> str:
-        return command_of(words, self.runtime.os)
+    def install(self, requirement: str) -> str | None:
+        return self.commands.command(Request("install", (requirement,)))
 
 
 def release(package: Package) -> str:

@@ -4,14 +4,13 @@ import argparse
 import os
 import sys
 
-from jupyter_client.kernelspec import KernelSpecManager
-
 from ..checkup.results import Check, KernelCheckup
 from ..checkup.runner import CheckupRunner
 from ..diagnosis.operator_files import load_catalogue
 from ..diagnosis.parsing.terminal_text import one_line, printable
 from ..serial import to_json
 from ..units import counted
+from .checkup_choice import kernels_to_check
 from .terminal import CommandError, add_json_flag, print_error, print_json, styled
 
 MAX_TIMEOUT = 3600
@@ -26,7 +25,13 @@ _INDENT = " " * 11
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kernel", nargs="?", metavar="KERNEL", help="a kernelspec (default: all)")
+    parser.add_argument(
+        "kernel",
+        nargs="?",
+        metavar="KERNEL",
+        help="a kernelspec, the id of an incident, or the path of a Python (default: all "
+        "kernelspecs, and the Python of the latest death)",
+    )
     parser.add_argument(
         "--timeout",
         type=_seconds,
@@ -38,19 +43,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    specs = _chosen(arguments.kernel)
     try:
         cwd = os.getcwd()
     except OSError:
         raise CommandError("the current folder no longer exists", 2) from None
+    choices = kernels_to_check(arguments.kernel, cwd)
     found = (lambda check: None) if arguments.json else _show
-    runner = CheckupRunner(cwd, arguments.timeout, load_catalogue(print_error), _progress, found)
-    results = []
+    catalogue, results = load_catalogue(print_error), []
     try:
-        for name, folder in specs.items():
+        for choice in choices:
             if not arguments.json:
-                _say(styled(one_line(f"{name} ({folder})")))
-            results.append(runner.check_kernel(name, folder))
+                _say(styled(one_line(f"{choice.name} ({choice.place})")))
+            runner = CheckupRunner(choice.cwd, arguments.timeout, catalogue, _progress, found)
+            results.append(runner.check_kernel(choice.name, choice.source))
             if not arguments.json:
                 _say("")
     finally:
@@ -70,17 +75,6 @@ def _seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"must be a number above 0 and at most {MAX_TIMEOUT}")
-
-
-def _chosen(name: str | None) -> dict[str, str]:
-    specs = dict(sorted(KernelSpecManager().find_kernel_specs().items()))
-    if not specs:
-        raise CommandError("no kernels are installed", 2)
-    if name is None:
-        return specs
-    if name.lower() not in specs:
-        raise CommandError(f"no kernel is called {name!r}; there are: {', '.join(specs)}", 2)
-    return {name.lower(): specs[name.lower()]}
 
 
 def _progress(step: str) -> None:

@@ -47,7 +47,9 @@ def add_id_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def latest(store: IncidentStore, count: int, kinds: tuple[str, ...] = SERIOUS_KINDS) -> list[Json]:
-    return [incident for incident in store.list() if incident["kind"] in kinds][:count]
+    """`kinds` may also name a cause."""
+    named = ((each, {each["kind"], each["diagnosis"]["cause"]}) for each in store.list())
+    return [incident for incident, names in named if not names.isdisjoint(kinds)][:count]
 
 
 def find_stored(

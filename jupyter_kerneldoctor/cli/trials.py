@@ -30,7 +30,7 @@ def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_trials(goal: Goal, arguments: argparse.Namespace) -> Json:
     store = open_store()
-    incident = find_stored(store, arguments.id, ("death", "worker"))
+    incident = find_stored(store, arguments.id, ("death", "worker", "handler-raised"))
     known = ask_any(f"api/kerneldoctor/incidents/{incident['id']}/environment") or {}
     limits = arguments.timeout, arguments.memory
     options = Options(known.get("variables"), *limits, arguments.network, arguments.unprotected)

@@ -52,6 +52,8 @@ class Code:
         self.fatal = on_line or self._cell
         before = self._cell[: self._cell.index(on_line[0])] if on_line else self._cell
         self._follow(before, cell.execution_count if cell else None)
+        # A line of several statements can itself define what its last one uses.
+        self._follow(on_line[:-1] * (not self.imports()), cell.execution_count if cell else None)
 
     def sources(self) -> list[NameSource]:
         return [source for statement in self.fatal for source in self._known(statement)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..model import Diagnosis, Evidence, Finding
+from ..model import Cell, Diagnosis, Evidence, Finding
 from . import python_frames
 from .catalogue import Catalogue, Cause
 from .endings import STATUSES, ExitStatus, status_of
@@ -12,6 +12,10 @@ from .parsing.dumps import last_dump
 from .transcript import Hit, Transcript
 from .verdict import Candidate, word
 
+_KILL_COMMAND = re.compile(
+    r"""(?m)^(?![ \t]*#)(?:.{0,200}?(?:!|(?:system|run|call|Popen)\(\[?f?["']))?[ \t]*"""
+    r"""(kill|pkill|killall|taskkill)(?=["']| +[^ =(])"""
+)
 _EXCEPTION = re.compile(r"[A-Za-z]Error: ")
 
 
@@ -26,6 +30,8 @@ def diagnose(evidence: Evidence, catalogue: Catalogue) -> Diagnosis:
     stack = evidence.python_stack or last_dump(transcript.text).frames
     if ending == "fault" and (recursion := python_frames.recursion(stack)):
         evidence = replace(evidence, findings=(*evidence.findings, recursion))
+    if ending in ("kill", "outside") and (sender := _kill_command_in(evidence.cell)):
+        evidence = replace(evidence, findings=(*evidence.findings, sender))
     evidence = replace(evidence, python_stack=stack)
 
     candidates = _candidates(catalogue.causes, evidence, transcript, status, ending)
@@ -47,12 +53,19 @@ def diagnose_error(evidence: Evidence, catalogue: Catalogue) -> Diagnosis | None
     raised = Transcript(Evidence(exception=evidence.exception), catalogue.noise)
     if "ImportError:" not in raised.text and not any(raised.find(c.match) for c in causes):
         return None
-    evidence = replace(evidence, findings=())
+    kept = tuple(each for each in evidence.findings if each.kind == "shm-leftovers")
+    evidence = replace(evidence, findings=kept)
     transcript = Transcript(evidence, catalogue.noise)
     ranked = sorted(_candidates(causes, evidence, transcript, None, None), key=Candidate.weakness)
     if not ranked:
         return None
     return word(ranked, evidence, transcript, None, catalogue.remedies, survived=True)
+
+
+def _kill_command_in(cell: Cell | None) -> Finding | None:
+    if command := _KILL_COMMAND.search((cell and cell.source) or ""):
+        return Finding("cell-sends-signal", f"The running cell has the command {command[1]}.")
+    return None
 
 
 def _never_started(catalogue: Catalogue, transcript: Transcript) -> bool:

@@ -32,9 +32,10 @@ FACTS = (
     "python",
     "status",
     "suspect",
+    "undo",
     "upgrade",
 )
-FINDING_DETAILS = ("error", "file", "module", "program", "recursing", "size")
+FINDING_DETAILS = ("error", "file", "leftover_size", "module", "program", "recursing", "size")
 OF_A_KERNEL = {"process": "the kernel", "Process": "The kernel"}
 
 _PYTHON = re.compile(r"(?:/|[A-Za-z]:\\)(?:[\w .@+/\\-]*[/\\])?python[\d.]*w?(?:\.exe)?")

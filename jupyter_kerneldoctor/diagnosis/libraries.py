@@ -7,7 +7,9 @@ from typing import Any
 from .toml_files import read_data
 
 _IN_PATH = re.compile(r"(?:site|dist)-packages[\\/]+([A-Za-z]\w{0,40})")
-_REPORTED = re.compile(r"(?:Faulting module (?:name|path):|# C  \[|panicked at |\[bt\] ).{1,300}")
+_REPORTED = re.compile(
+    r"(?:Fault(?:ing)? [Mm]odule (?:[Nn]ame|path):|# C  \[|panicked at |\[bt\] ).{1,300}"
+)
 _TRACEBACK_FRAME = re.compile(r'File ".{1,300}')
 _REPORT_CHARACTERS = 20_000
 _MOST_LINES = 4
@@ -44,6 +46,12 @@ def _any_mark() -> re.Pattern[str]:
 def package_of(library: str) -> str | None:
     """Return None for a library that we do not list: output alone must not get it installed."""
     return _packages().get(library.partition(".")[0])
+
+
+def conda_name(package: str) -> str:
+    """Return conda's name for a package that is not installed."""
+    library = _known().get(library_of(package.replace("_", "-")), {})
+    return str(library.get("conda", package))
 
 
 def is_known_package(package: str) -> bool:

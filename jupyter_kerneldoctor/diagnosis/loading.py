@@ -18,10 +18,10 @@ CATEGORIES: tuple[Category, ...] = get_args(Category)
 _EXPERIMENT_FORMS = {
     "env": (r"[A-Za-z_]\w*=[\w.,:/=+-]+", "NAME=value"),
     "imports": ("reversed|last-first", "reversed or last-first"),
-    "package": (r"[A-Za-z0-9][\w.-]*", "a package's name, culprit or changed"),
+    "package": (r"[A-Za-z0-9][\w.-]*", "a package's name, culprit, changed or kernel"),
     "version": (
-        r"newer|older|old|before|(?:[<>]=?|==)\d[\w.]*",
-        "newer, older, old, before or like <2",
+        r"newer|older|old|before|same|(?:[<>]=?|==)\d[\w.]*",
+        "newer, older, old, before, same or like <2",
     ),
 }
 
@@ -174,7 +174,7 @@ def _advice(item: object) -> Advice:
 
 
 @functools.cache
-def _shared_experiments() -> dict[str, tuple[Experiment, ...]]:
+def shared_experiments() -> dict[str, tuple[Experiment, ...]]:
     shared = read_data("experiments.toml")
     return {name: _experiments(_Table(fields)) for name, fields in shared.items()}
 
@@ -184,11 +184,11 @@ def _experiments(table: _Table) -> tuple[Experiment, ...]:
     for item in table.items("experiments"):
         if isinstance(item, dict):
             found.append(_experiment(_Table(item, "experiments.")))
-        elif isinstance(item, str) and item in _shared_experiments():
-            found += _shared_experiments()[item]
+        elif isinstance(item, str) and item in shared_experiments():
+            found += shared_experiments()[item]
         else:
             raise table.error(
-                "experiments", f"must list tables, or {', '.join(_shared_experiments())}"
+                "experiments", f"must list tables, or {', '.join(shared_experiments())}"
             )
     return tuple(found)
 

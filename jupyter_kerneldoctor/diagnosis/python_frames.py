@@ -39,13 +39,13 @@ def innermost_package(stack: Sequence[PythonFrame]) -> str | None:
 
 def entered_libraries(stack: Sequence[PythonFrame]) -> list[tuple[str, str]]:
     """Return each library and function beneath the user's code, the outermost first."""
-    frames = _beneath_users_code(stack)
+    frames = beneath_users_code(stack)
     return [(name, f.function) for f in reversed(frames) if (name := library_in_path(f.file))]
 
 
 def is_importing(stack: Sequence[PythonFrame]) -> bool:
     """Importing the user's own module runs their code, which can crash like any cell."""
-    return any(frame.file.startswith(_IMPORTLIB) for frame in _beneath_users_code(stack))
+    return any(frame.file.startswith(_IMPORTLIB) for frame in beneath_users_code(stack))
 
 
 def users_file(stack: Sequence[PythonFrame]) -> PythonFrame | None:
@@ -55,7 +55,7 @@ def users_file(stack: Sequence[PythonFrame]) -> PythonFrame | None:
     return frame if is_file else None
 
 
-def _beneath_users_code(stack: Sequence[PythonFrame]) -> Sequence[PythonFrame]:
+def beneath_users_code(stack: Sequence[PythonFrame]) -> Sequence[PythonFrame]:
     return stack[: next((at for at, frame in enumerate(stack) if _is_users(frame)), None)]
 
 

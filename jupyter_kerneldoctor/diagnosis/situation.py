@@ -151,6 +151,7 @@ def _changed(evidence: Evidence, involved: Sequence[str]) -> Iterator[_Sign]:
     changes = [
         change
         for change in evidence.changes
+        if change.since_start or not change.has_worked_before  # That is told more firmly.
         if libraries.library_of(change.package) in near
         or (change.package == "numpy" and near)
         or evidence.phase == "startup"
@@ -163,7 +164,8 @@ def _changed(evidence: Evidence, involved: Sequence[str]) -> Iterator[_Sign]:
 
 def _change(change: Change) -> str:
     release = " ".join(filter(None, (change.package, change.version)))
-    return f"{release} ({duration(change.seconds_before)} earlier)"
+    before = f", over {change.previous.partition('=')[0]}" if change.previous else ""
+    return f"{release} ({duration(change.seconds_before)} earlier{before})"
 
 
 def _likely_cells(code: Code, evidence: Evidence) -> str:

@@ -1,13 +1,18 @@
 """Fills templates: `{name}`, `{name|if unknown}` and `[ left out if {name} is unknown]`."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
-from ..model import Evidence, Fix, Runtime
+from ..model import Evidence, Fix
 from .catalogue import Advice
 from .facts import runs_python
-from .shell import quote, runnable
+from .package_commands import PackageCommands
+from .package_templates import PACKAGE_COMMAND, request_in
+from .shell import command_of, quote, runnable
 from .toml_files import shared_fixes
+from .undoing import undo_request
 
 MAX_SUMMARY = 140  # where JupyterLab cuts a toast
 # What a fix's `only` may name. Within a group, any one is enough.
@@ -24,7 +29,6 @@ _PART = re.compile(r"\[([^\[\]{}]*\{[^\[\]]*)\]|" + _FIELD.pattern)
 _ARGUMENT = re.compile(r"[\w/][\w .:/\\@+-]{0,240}", re.ASCII)
 _TRUSTED = ("python", "prefix")
 _NEVER_CUT = ("place", "called_from", "detail")  # A library's own message is the best clue.
-_PIP = re.compile(r"\{python\} -m pip (\w+)")
 
 
 class _Unknown(Exception):
@@ -44,7 +48,7 @@ def fill(
 ) -> str | None:
     """Fill the template, or return None if it needs a name that is not known."""
 
-    def replace(part: re.Match[str]) -> str:
+    def filled(part: re.Match[str]) -> str:
         if part[1] is not None:
             return fill(part[1], values, escape) or ""
         if part[2] in values:
@@ -54,7 +58,7 @@ def fill(
         return part[3]
 
     try:
-        return _PART.sub(replace, template)
+        return _PART.sub(filled, template)
     except _Unknown:
         return None
 
@@ -82,34 +86,69 @@ def _shorten(name: str, value: str, width: int) -> str:
 
 
 def fixes(advice: Sequence[Advice], values: Mapping[str, str], evidence: Evidence) -> list[Fix]:
-    runtime = evidence.runtime
     arguments = {
         name: value
         for name, value in values.items()
         if name in _TRUSTED or _ARGUMENT.fullmatch(value)
     }
-    found = []
-    for item in advice:
-        text = fill(item.text, values)
-        if text and _applies(item, evidence):
-            template = _with_installer(item.command or "", runtime)
-            command = fill(template, arguments, lambda word: quote(word, runtime.os))
-            found.append(
-                Fix(text, runnable(command or "") or None, fill(item.risk or "", values) or None)
-            )
+    writer, found = _CommandWriter(arguments, evidence), []
+    for item in dict.fromkeys(advice):
+        if (text := fill(item.text, values)) and _applies(item, evidence):
+            command, note = writer.write(item.command or "")
+            risk = fill(item.risk or "", values) or None
+            found.append(Fix(f"{text} {note}".strip(), command, risk))
     # Only the environment of a watched kernel has been looked at.
-    if not runtime.prefix and any("-m pip " in (fix.command or "") for fix in found):
+    if not evidence.runtime.prefix and any("-m pip " in (fix.command or "") for fix in found):
         found.append(Fix(shared_fixes()["without-pip"]["text"]))
     return list(dict.fromkeys(found))
 
 
-def _with_installer(command: str, runtime: Runtime) -> str:
-    """`{install}` and `{upgrade}` stand for the words of the environment's own tool."""
-    install, upgrade = "{python} -m pip install", "{python} -m pip install --upgrade"
-    if runtime.installer == "conda":
-        install, upgrade = "conda install[ --prefix {prefix}]", "conda update[ --prefix {prefix}]"
-    command = command.replace("{install}", install).replace("{upgrade}", upgrade)
-    return _PIP.sub(r"uv pip \1 --python {python}", command) if runtime.needs_uv else command
+class _CommandWriter:
+    """Fills commands, and has each part that is about packages written for their own tool."""
+
+    def __init__(self, arguments: Mapping[str, str], evidence: Evidence) -> None:
+        self._arguments, self._evidence = arguments, evidence
+        runtime = evidence.runtime
+        runtime = replace(runtime, interpreter=arguments.get("python", runtime.interpreter))
+        self._commands = PackageCommands(runtime, evidence.packages)
+        self._notes: list[str] = []
+
+    def write(self, template: str) -> tuple[str | None, str]:
+        """Return the command, and a note on the environment the first time that one is due."""
+        told, parts, at = len(self._notes), [], 0
+        for part in PACKAGE_COMMAND.finditer(template):
+            parts += [self._plain(template[at : part.start()]), self._of_packages(part)]
+            at = part.end()
+        parts.append(self._plain(template[at:]))
+        if None in parts:
+            del self._notes[told:]
+            return None, ""
+        return runnable("".join(filter(None, parts))) or None, " ".join(self._notes[told:])
+
+    def _plain(self, template: str) -> str | None:
+        return fill(template, self._arguments, lambda word: quote(word, self._evidence.runtime.os))
+
+    def _of_packages(self, part: re.Match[str]) -> str | None:
+        try:
+            words = shlex.split(_required(fill(part["words"], self._arguments, shlex.quote)))
+        except (ValueError, _Unknown):
+            return None
+        request, commands = request_in(part, words), self._commands
+        if part["own"] == "undo":
+            request = undo_request(each for each in self._evidence.changes if each.is_involved)
+        if request is None:  # It only looks.
+            start = commands.pip(part["pip"]) if part["pip"] else commands.conda(part["conda"])
+            return command_of([*start, *words], self._evidence.runtime.os)
+        command = commands.command(request)
+        if command and (note := commands.note(request)) and note not in self._notes:
+            self._notes.append(note)
+        return command
+
+
+def _required(text: str | None) -> str:
+    if text is None:
+        raise _Unknown
+    return text
 
 
 def _applies(advice: Advice, evidence: Evidence) -> bool:

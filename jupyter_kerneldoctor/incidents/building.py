@@ -7,21 +7,25 @@ from datetime import datetime, timezone
 from typing import Literal
 
 from ..config import KernelDoctor
+from ..containment import contained
 from ..diagnosis.catalogue import Catalogue
 from ..diagnosis.code import READ_CHARACTERS
 from ..diagnosis.engine import diagnose, diagnose_error
 from ..diagnosis.hang_and_worker_details import with_hang_or_worker_details
 from ..diagnosis.memory_details import with_memory_details
+from ..diagnosis.package_details import with_package_details
 from ..diagnosis.python_frames import users_file
 from ..model import Cell, Diagnosis, Evidence, Hang, Incident, Kind, Rescue
 from ..system.installs.disk import read_text
 from ..system.installs.duplicates import runtime_copies
+from ..system.memory.shm import leftovers_in_shm
 from . import rescue_reasons
 from .draft import IncidentDraft
 from .fingerprint import fingerprint
+from .installed import Past, with_packages, with_suspects
 from .store.incidents import new_id
 
-_CHANGES_KEPT = 20
+_CHANGES_KEPT = 50
 
 
 def build_incident(
@@ -31,6 +35,7 @@ def build_incident(
     catalogue: Catalogue,
     life_id: str | None,
     mapped_files: Sequence[str] | None,
+    past: Past | None,
 ) -> Incident:
     if not settings.store_source:
         draft = draft.without_source()
@@ -43,14 +48,21 @@ def build_incident(
         kernel_name=draft.kernel.name,
         earlier_cells=cells[:-1] if draft.evidence.cell and not draft.evidence.origin else cells,
     )
-    diagnosis = (kind == "error" and diagnose_error(evidence, catalogue)) or diagnose(
-        evidence, catalogue
-    )
+    if kind not in ("warning", "shutdown") and evidence.exit.signal != "SIGKILL":
+        with contained("looking at what is installed"):
+            evidence = with_packages(evidence)
+            if past and draft.complete:
+                evidence = with_suspects(evidence, past, draft.time)
+    diagnosis = _diagnose(kind, evidence, catalogue)
     if kind == "death" and (runtime := _duplicated_runtime(diagnosis)):
         copies = runtime_copies(runtime, mapped_files, evidence.runtime)
         evidence = replace(evidence, runtime_copies=copies)
         diagnosis = diagnose(evidence, catalogue)
+    if diagnosis.cause == "shared-memory-full" and (leftovers := leftovers_in_shm()):
+        evidence = replace(evidence, findings=(*evidence.findings, leftovers))
+        diagnosis = _diagnose(kind, evidence, catalogue)
     diagnosis = with_memory_details(diagnosis, evidence, settings.memory_advice)
+    diagnosis = with_package_details(diagnosis, evidence)
     incident = Incident(
         id=incident_id,
         time=time.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
@@ -68,6 +80,7 @@ def build_incident(
         native_stack=evidence.native_stack,
         native_stack_note=draft.native_stack_note,
         culprit=evidence.culprit,
+        caller=evidence.caller,
         runtime_copies=evidence.runtime_copies,
         runtime=evidence.runtime,
         memory=evidence.memory,
@@ -85,6 +98,11 @@ def build_incident(
         )
         return replace(incident, rescue=Rescue("none", reason))
     return incident
+
+
+def _diagnose(kind: Kind, evidence: Evidence, catalogue: Catalogue) -> Diagnosis:
+    survived = diagnose_error(evidence, catalogue) if kind == "error" else None
+    return survived or diagnose(evidence, catalogue)
 
 
 def _users_file(evidence: Evidence) -> Cell | None:

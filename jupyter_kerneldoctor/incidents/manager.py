@@ -16,6 +16,8 @@ from ..model import Hang, Incident, Kind, Rescue
 from ..serial import Json, to_json
 from .building import build_incident
 from .draft import IncidentDraft
+from .installed import Past
+from .store.environments import EnvironmentStore
 from .store.incidents import IncidentStore, parse_time
 from .trial_results import with_proven_fix
 
@@ -38,6 +40,7 @@ class IncidentManager:
         self._settings, self._warn = settings, warn
         self._on_verdict, self._on_change, self._on_delay = on_verdict, on_change, on_delay
         self.store = store or IncidentStore(warn)
+        self.environments = EnvironmentStore(self.store.folder.with_name("environments"))
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:
@@ -49,9 +52,12 @@ class IncidentManager:
         draft: IncidentDraft,
         life_id: str | None = None,
         mapped_files: Sequence[str] | None = None,
+        started: float | None = None,
     ) -> Incident:
-        """`life_id` is given for a death."""
-        return build_incident(kind, draft, self._settings, self.catalogue, life_id, mapped_files)
+        """`life_id` is given for a death. `started` is the time of the kernel's launch."""
+        past = Past(started, self.environments) if started else None
+        settings, catalogue = self._settings, self.catalogue
+        return build_incident(kind, draft, settings, catalogue, life_id, mapped_files, past)
 
     def file(self, incident: Incident) -> "IncidentHandle":
         if incident.complete:

@@ -23,11 +23,17 @@ def with_proven_fix(incident: Incident, earlier: Iterable[Json]) -> Incident:
     cells = [cell.source for cell in incident.history.cells]
     for other in earlier:
         fix = from_json(Fix, other["proven_fix"])
-        is_same_install = other.get("runtime", {}).get("prefix") == incident.runtime.prefix and (
-            other.get("culprit") == to_json(incident.culprit)
+        is_same_install = (
+            other.get("runtime", {}).get("prefix") == incident.runtime.prefix
+            and other.get("culprit") == to_json(incident.culprit)
+            and _changed(other.get("changes", ())) == _changed(to_json(incident.changes))
         )
         was_in_use = any(fix.command and fix.command in source for source in cells)
         if is_same_install and not was_in_use:
             diagnosis = replace(incident.diagnosis, fixes=(fix, *incident.diagnosis.fixes))
             return replace(incident, proven_fix=fix, diagnosis=diagnosis)
     return incident
+
+
+def _changed(changes: Iterable[Json]) -> set[tuple[str, str | None]]:
+    return {(each["package"], each["version"]) for each in changes if each.get("is_involved")}

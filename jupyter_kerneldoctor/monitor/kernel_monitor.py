@@ -102,7 +102,7 @@ class KernelMonitor:
         The error in a dead kernel's cell waits up to `verdict_seconds` for the native stack.
         """
         previous: Future[FiledDeath | None] = Future()
-        filer = IncidentFiler(self.incidents, self._find_notebook)
+        filer = IncidentFiler(self.incidents, self._find_notebook, launch.time)
         watcher = KernelWatcher(
             launch,
             self.settings,

@@ -31,7 +31,7 @@ _BATCH_VARIABLE = "JUPYTER_DEFAULT_PROVISIONER_NAME"
 class LocalSources:
     def __init__(self, monitor: KernelMonitor, watcher: KernelWatcher) -> None:
         self._monitor, self._watcher = monitor, watcher
-        self._pipes = LaunchPipes(monitor.consoles)
+        self._pipes = LaunchPipes(monitor.consoles, watcher.emit)
 
     def make_probe(self) -> _Probe | None:
         """Return None if there is no temporary folder. The kernel's status then says so."""

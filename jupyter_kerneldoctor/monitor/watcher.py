@@ -20,6 +20,7 @@ from .death import DeathHandler
 from .evidence.warnings import draft_error
 from .filing.flight_recorder import FlightRecorder
 from .filing.incident_filer import FiledDeath, IncidentFiler
+from .filing.working_recorder import WorkingRecorder
 from .rescue.ahead.lookout import Lookouts
 from .rescue.ahead.precaution import Observed, Precaution
 from .rescue.ahead.schedule import Work
@@ -73,6 +74,9 @@ class KernelWatcher:
         self._rescue = rescuer.for_a_crash(self.precaution)
         self._hold = CrashHolder(self.emit, self._rescue, settings.hold_seconds)
         self._recorder = FlightRecorder(settings, loop, pools.recording, state, snapshot)
+        self._working = WorkingRecorder(
+            loop, pools.remembering, state, filer.environments, settings.store_source
+        )
         self.stacks = StackSampler(loop, pools.looking, sources, snapshot, settings.store_source)
         self.memory = MemoryChecker(
             settings,
@@ -156,6 +160,7 @@ class KernelWatcher:
                 self._pools.rescuing.run(lambda: answer(kernel_id, self.sources.ask_probe, event))
             case events.CellFinished(exception=exception) if run := self.state.just_finished:
                 self.memory.on_cell_finished(run)
+                self._working.on_cell_finished(run)
                 if exception and self.state.cell_that_lost_worker != run.number:
                     self._look_for_known_fault(run, exception)
             case events.Sampled(looks_held=looks_held):
@@ -173,6 +178,7 @@ class KernelWatcher:
             case events.EndRequested():
                 self.precaution.close()
                 self._workers.flush()
+                self._working.flush()
             case events.Interrupted():
                 self.precaution.spare()
                 self.hangs.on_interrupted()
@@ -185,13 +191,19 @@ class KernelWatcher:
             case events.Launched():
                 self.hangs.on_launched()
                 self.memory.sample_soon()
-            case events.KernelProcessFound() | events.Ready():
+            case events.Ready():
+                self.memory.sample_soon()
+                self._working.on_ready()
+            case events.HandlerRaised():
+                self.hangs.on_handler_raised()
+            case events.KernelProcessFound():
                 self.memory.sample_soon()
         if self.state.pid is None:
             self._recorder.keep_up()  # No samples come for a kernel on another machine.
 
     def _follow_death(self, event: Event) -> None:
         self._lookouts.remove(self.precaution)
+        self._working.flush()
         self.memory.stop()
         self.hangs.close()
         match event:
@@ -252,7 +264,7 @@ class KernelWatcher:
                 latest.cgroup,
                 parse_size(state.launch.memory_limit_variable),
                 latest.usage.total,
-                bool(latest.usage.workers),
+                latest.usage.workers,
                 is_running or state.in_callback or state.memory.last_step() > _GROWING_BYTES,
                 Work(last.number, hash(last.source), is_running) if last else None,
             )

@@ -127,7 +127,7 @@ class Children:
         self._sent[abs(pid), number] = None
         if len(self._sent) > _MOST_SIGNALS:
             self._sent = dict.fromkeys(list(self._sent)[_MOST_SIGNALS // 2 :])
-        if number not in (signal.SIGTERM, signal.SIGINT):
+        if number not in (signal.SIGTERM, signal.SIGINT) or pid == os.getpid():
             self._channel.send(EventName.WORKER_SIGNALLED, pid=abs(pid), signal=int(number))
 
     def _on_group_kill(self, group: object = None, number: object = None, *_: object) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import operator
 import os
+import signal
 import sys
 import threading
 from types import FrameType
@@ -69,9 +70,18 @@ def all_threads(cell_threads: Collection[int]) -> list[dict[str, Any]]:
             "is_main": each == main,
             "frames": frames_from(frames[each], DEEPEST_STACK if each == chosen[0] else share),
             "is_stopping": _is_interrupt(errors.get(each)),
+            "has_alarm": each == main and _is_alarm_due(),
         }
         for each in chosen
     ]
+
+
+def _is_alarm_due() -> bool:
+    """A timer that repeats, as a profiler's does, has rung already and has ended nothing."""
+    if sys.platform == "win32":
+        return False
+    left, interval = signal.getitimer(signal.ITIMER_REAL)
+    return left > 0 and not interval
 
 
 def _is_interrupt(handled: Any) -> bool:

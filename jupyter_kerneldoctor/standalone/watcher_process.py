@@ -58,7 +58,7 @@ class _WatcherProcess:
 
     def _add_sources(self) -> None:
         plan, kernel, monitor = self._plan, self._kernel, self._monitor
-        pipes = LaunchPipes(monitor.consoles)
+        pipes = LaunchPipes(monitor.consoles, kernel.emit)
         for number, outlet in enumerate(plan["pipes"], 1):
             pipes.read(number, outlet)
         kernel.add_source(pipes)

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..diagnosis.parsing.symbols import short_name
+from ..diagnosis.python_frames import beneath_users_code
 from ..model import Culprit, NativeFrame, PythonFrame, Runtime
 from .installs.owners import find_owners
 
-_HANDLER_FRAMES = 60
+_HANDLER_FRAMES, _MOST_CALLERS = 60, 30
 _SYSTEM_LIBRARY = re.compile(
     r"(?:lib(?:c|m|dl|rt|pthread|stdc\+\+|c\+\+(?:abi)?|gcc_s|unwind|ffi|python[\d.]*[dmt]?)"
     r"|ld|linux-vdso)[.-].*|python[\d.]*[dmt]?|\[vdso.*"
@@ -94,6 +95,20 @@ def find_culprit(
     if python and (owner := owners[python[0].file]).package not in (None, "python"):
         return stack, Culprit(owner.package, owner.version, None)
     return stack, None
+
+
+def find_caller(
+    culprit: Culprit, native: Sequence[NativeFrame], python: Sequence[PythonFrame], runtime: Runtime
+) -> Culprit | None:
+    """Return the next package on the way from the culprit to the user's code."""
+    paths = [frame.library or "" for frame in library_frames(native)]
+    paths += [frame.file for frame in beneath_users_code(python)]
+    owners = find_owners(paths := list(dict.fromkeys(paths))[:_MOST_CALLERS], runtime)
+    others = (
+        owners[p] for p in paths if owners[p].package not in (None, "python", culprit.package)
+    )
+    caller = next(others, None)
+    return Culprit(caller.package, caller.version, None) if caller else None
 
 
 def innermost_call(stack: Sequence[NativeFrame]) -> Iterator[NativeFrame]:

@@ -12,9 +12,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
 from ..config import KernelDoctor
@@ -28,10 +28,11 @@ from ..monitor.kernel_monitor import KernelMonitor
 from ..serial import Json, from_json, to_json
 from ..system.child_process import Child
 from ..watch.provisioner import MONITOR_ATTRIBUTE
-from .kernelspec import kernelspec_of
+from .changed_launch import launch_for
 from .limits import START_SECONDS, VERDICT_SECONDS, LimitChecker, Overrun
 from .same_death import is_same_death
-from .trial import Raised, Run, Statement, TrialRequest
+from .steps import is_of_start
+from .trial import Change, Raised, Run, Statement, TrialRequest
 
 _POLL_SECONDS, _WORKER_SECONDS = 0.02, 1
 _LONGEST_TRACEBACK = 4000
@@ -64,14 +65,16 @@ class KernelTrial:
         monitor = KernelMonitor(settings, incidents, lambda message: None)
         monitor.start()
         self._manager = KernelManager(kernel_name=self._incident.kernel.name or "python3")
-        self._manager._kernel_spec = _kernel_spec(request)
+        self._launch = launch_for(request)
+        self._manager._kernel_spec = self._launch.spec
         self._manager.connection_file = os.path.join(request.scratch, "ports.json")
         setattr(self._manager, MONITOR_ATTRIBUTE, monitor)
 
     def run(self) -> Run:
         self._progress.mkdir()
         try:
-            self._start()
+            if unstarted := self._start():
+                return unstarted
             self._run_cells()
         except _Failed as failure:
             return Run("failed", str(failure))
@@ -90,28 +93,32 @@ class KernelTrial:
             return Run("same" if is_same else "overrun", str(overrun), tuple(self._errors), reached)
         return Run("survived", errors=tuple(self._errors), reached=self._reached())
 
-    def _start(self) -> None:
-        """Start the kernel. None of the user's code runs yet, so any failure here is ours."""
-        request, manager = self._request, self._manager
-        variables = dict(request.variables)
-        if packages := request.change.packages:
-            paths = [packages, variables.get("PYTHONPATH")]
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        assert manager.kernel_spec is not None
-        is_ipykernel = any("ipykernel" in word for word in manager.kernel_spec.argv)
+    def _start(self) -> Run | None:
+        """Start the kernel. If it does not, return how the trial ended, or blame ourselves."""
+        request, manager, launch = self._request, self._manager, self._launch
+        is_ipykernel = any("ipykernel" in word for word in launch.spec.argv)
         arguments = ["--HistoryManager.hist_file=:memory:"] * is_ipykernel
+        is_changed = replace(request.change, first_cell="") != Change()
         try:
-            manager.start_kernel(cwd=request.cwd, env=variables, extra_arguments=arguments)
+            manager.start_kernel(cwd=launch.cwd, env=launch.variables, extra_arguments=arguments)
             pid = getattr(manager.provisioner, "pid", 0)
             self._limits = LimitChecker(pid, START_SECONDS, request.limits.memory)
             self._client = manager.blocking_client()
             self._client.start_channels(iopub=False, stdin=False, hb=False, control=False)
             self._await_reply(self._client.kernel_info())
         except _Died as died:
-            raise _Failed(died.death.diagnosis.summary) from None
+            diagnosis, was_start = died.death.diagnosis, is_of_start(self._incident)
+            if was_start and is_same_death(died.death, self._incident):
+                return Run("same", diagnosis.summary)
+            if diagnosis.cause == "port-unavailable" or not (is_changed or was_start):
+                raise _Failed(diagnosis.summary) from None
+            return Run("unstarted", diagnosis.summary)
         except (OSError, Overrun) as error:
+            if is_changed:
+                return Run("unstarted", str(error))
             raise _Failed(f"The kernel did not start. {error}") from None
         self._limits = LimitChecker(pid, request.limits.seconds, request.limits.memory)
+        return None
 
     def _run_cells(self) -> None:
         change = self._request.change
@@ -180,7 +187,8 @@ def run_script(request: TrialRequest) -> Run:
     path = Path(request.scratch, "script", "reproducer.py")
     path.parent.mkdir()
     path.write_text(request.script or "", "utf-8")
-    variables = {**request.variables, **_kernel_spec(request).env, "MPLBACKEND": "agg"}
+    launch = launch_for(request)
+    variables = {**launch.variables, **launch.spec.env, "MPLBACKEND": "agg"}
     paths = [variables.get("PYTHONPATH"), request.cwd]
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     command = [request.incident.runtime.interpreter or "", str(path)]
@@ -194,13 +202,6 @@ def run_script(request: TrialRequest) -> Run:
         return Run("overrun", str(overrun))
 
 
-def _kernel_spec(request: TrialRequest) -> KernelSpec:
-    spec = kernelspec_of(request.incident)
-    if request.are_variables_complete:
-        spec.env = {}
-    return spec
-
-
 def _traceback(reply: Json) -> str:
     parts = reply.get("traceback")
     whole = printable("\n".join(map(str, parts[1:])) if isinstance(parts, Sequence) else "")
@@ -211,6 +212,8 @@ def _traceback(reply: Json) -> str:
 
 def _seconds_to_linger(incident: Incident) -> float:
     """Return how long a thread or a task may take to crash, or a worker's death to be filed."""
+    if is_of_start(incident):
+        return 0
     if incident.origin or not incident.cell:
         return IDLE_WAIT_SECONDS
     return _WORKER_SECONDS if incident.kind == "worker" else 0

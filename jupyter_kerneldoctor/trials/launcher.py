@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -42,21 +43,19 @@ class TrialLauncher:
     ) -> None:
         self.confinement, self.variables, self.limits, self.runs = confinement, variables, limits, 0
         self._folder, self._cancelled = folder, cancelled
-        ours = {WATCHED_VARIABLE: "1", MARK_VARIABLE: str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
+        self._mark = {MARK_VARIABLE: str(folder / "run")}  # What fetches meanwhile must live on.
+        ours = {WATCHED_VARIABLE: "1", "PYTHONDONTWRITEBYTECODE": "1", **self._mark}
         values = {**variables.values, **ours}
         self._request = TrialRequest(incident, limits, "", "", values, variables.are_the_kernels)
 
     def run(self, program: Program, change: Change = _NO_CHANGE) -> Run:
-        """Run one trial. It ends as `failed` only if the change keeps the kernel from starting."""
         statements = (
             Statement(step.number, step.cell, step.source, step.is_fatal, step.is_endless)
             for step in program
         )
         run = self._run(replace(self._request, statements=tuple(statements), change=change))
-        if run.ending == "failed" and not change.packages:
-            raise NoTrials(f"A trial could not be run, in {_ATTEMPTS} attempts. {run.words}")
         if run.ending == "failed":
-            self.run(())  # This raises if the kernel does not start without the change either.
+            raise NoTrials(f"A trial could not be run, in {_ATTEMPTS} attempts. {run.words}")
         return run
 
     def run_script(self, script: str) -> Exit:
@@ -86,6 +85,7 @@ class TrialLauncher:
             process = subprocess.Popen(
                 [*setup.prefix, *python_command(f"{__package__}.inside_trial")],
                 stdin=subprocess.PIPE,  # The variables' values never reach a disk.
+                env={**os.environ, **self._mark},
                 stdout=answer,
                 stderr=log,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
@@ -94,7 +94,7 @@ class TrialLauncher:
             if stopped := self._follow(process, json.dumps(to_json(request)).encode()):
                 return stopped
         finally:
-            end_processes(str(self._folder))
+            end_processes(str(folder))
             process.wait()
         said = read_text(str(folder / "log"), _LONGEST_LOG)
         print(said, end="", file=sys.stderr, flush=True)

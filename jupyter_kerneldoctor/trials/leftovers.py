@@ -6,7 +6,7 @@ import shutil
 
 import psutil
 
-MARK_VARIABLE = "KERNELDOCTOR_TRIALS"  # Its value is the trials' own folder.
+MARK_VARIABLE = "KERNELDOCTOR_TRIALS"  # Its value is the trials' own folder, or that of one run.
 _ROUNDS, _ENDING_SECONDS = 20, 0.25
 
 
@@ -15,7 +15,8 @@ def marked_processes(folder: str) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if process.pid != os.getpid() and process.environ().get(MARK_VARIABLE) == folder:
+            mark = os.path.join(process.environ().get(MARK_VARIABLE, ""), "")
+            if process.pid != os.getpid() and mark.startswith(os.path.join(folder, "")):
                 found += [process, *process.children(recursive=True)]
     return list(set(found))
 

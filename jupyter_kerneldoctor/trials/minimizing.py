@@ -11,7 +11,7 @@ from ..serial import Json, to_json
 from .refusal import NoTrials
 from .reproducing import PATIENT_RUNS, Reproduction
 from .slices import Program, without
-from .steps import Step
+from .steps import Step, is_of_start
 
 MOST_RUNS = 300
 _MEASURING_RUNS, _MOST_NAMED = 5, 20
@@ -22,7 +22,10 @@ _SHELL = "from IPython import InteractiveShell; get_ipython = InteractiveShell.i
 
 
 def minimize(reproduction: Reproduction) -> Json:
-    if (program := reproduction.find([])) is None:
+    if is_of_start(reproduction.incident):
+        raise NoTrials("Nothing can be shortened, because the kernel had not run any cell.")
+    reproduction.ask([])
+    if (program := reproduction.find()) is None:
         raise NoTrials(reproduction.why_not())
     program = _shortest(reproduction, program, None)
     whole = reproduction.slices[-1]

@@ -9,11 +9,12 @@ from ..serial import Json
 from .launcher import TrialLauncher
 from .refusal import Cancelled
 from .slices import Program, slices
-from .steps import ONLY_IMPORTS, Step
+from .steps import ONLY_IMPORTS, Step, is_of_start
 from .trial import Run
 
 PATIENT_RUNS = 14  # These miss a crash that comes one time in three once in 300.
 _QUESTION = "This code will be run again, many times."
+_START_QUESTION = "The kernel will be started again, many times, and given this code."
 _UNPROTECTED_QUESTION = (
     "This code will be run again, many times, with no protection. Lines will be left out, so "
     "rearranged code will act on your real files. It can overwrite or delete files that your "
@@ -46,9 +47,8 @@ class Reproduction:
         self.last_death: dict[Program, Run] = {}
         self._last_run = Run("survived")
 
-    def find(self, notes: Sequence[str]) -> Program | None:
-        """Ask the user, and return the smallest slice that dies. `notes` go in the question."""
-        self._ask(notes)
+    def find(self) -> Program | None:
+        """Return the smallest slice that dies."""
         # The whole history, in order, stops where the kernel did. A part of it might run on.
         if not self._steps[-1].is_known_to_have_run and self.dies(self.slices[-1], 1):
             self._forget_unreached(self.slices[-1])
@@ -77,6 +77,8 @@ class Reproduction:
             explain = self.launcher.confinement.explain
             error = next(filter(explain, errors), errors[0])
             words += [f"The code raised {error.splitlines()[0]}.", explain(error)]
+        elif is_of_start(self.incident) and run.ending == "survived":
+            words = ["The kernel starts now. Its packages, files or variables may have changed."]
         elif run.words:
             words.append(f"The last time: {run.words}")
         else:
@@ -101,10 +103,12 @@ class Reproduction:
         self.last_death[reached] = self.last_death[program]
         return reached
 
-    def _ask(self, notes: Sequence[str]) -> None:
+    def ask(self, notes: Sequence[str]) -> None:
+        """Raise `Cancelled` unless the user agrees. `notes` go in the question."""
         launcher, cells = self.launcher, self.incident.history.cells
+        counts = [cell.execution_count for cell in cells] or [None]
         code = [
-            {"execution_count": cells[step.cell].execution_count, "source": step.source}
+            {"execution_count": counts[step.cell], "source": step.source}
             for step in self.slices[-1]
         ]
         is_safe = launcher.confinement.is_confining or self._only_imports
@@ -113,7 +117,8 @@ class Reproduction:
             *notes,
             f"A run is stopped at {launcher.limits}.",
         ]
-        question = {"text": _QUESTION if is_safe else _UNPROTECTED_QUESTION, "code": code}
+        text = _QUESTION if is_safe else _UNPROTECTED_QUESTION
+        question = {"text": _START_QUESTION if is_of_start(self.incident) else text, "code": code}
         if not self.user.agrees(question | {"notes": [*notes, *self._gaps()]}):
             raise Cancelled
 
@@ -127,7 +132,7 @@ class Reproduction:
             gaps.append(
                 "Where it is not known how far a cell got before it raised, its rest is cut."
             )
-        if self._only_imports:
+        if self._only_imports and not is_of_start(self.incident):
             gaps.append(ONLY_IMPORTS)
         elif not all(step.may_run for step in self._steps):
             gaps.append("Statements that install packages are never run.")

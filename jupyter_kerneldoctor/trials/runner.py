@@ -1,21 +1,26 @@
 """The process that runs the trials. It tells its parent in lines of JSON, and ends with it."""
 
+import contextlib
 import json
 import os
 import queue
 import signal
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from ..containment import report_failure
 from ..diagnosis.operator_files import load_catalogue
-from ..incidents.store.incidents import IncidentStore
 from ..model import Incident
 from ..serial import Json, from_json
+from ..system.installs.inventory import inventory
+from ..system.installs.managers import with_managers
+from .attempts import Attempts
 from .confinement.choosing import best_confinement
 from .confinement.kinds import Confinement
 from .experiments import plans_for
+from .fetching.fetcher import Fetcher
 from .fixing import FixFinder
 from .job import Options
 from .kernelspec import kernelspec_of
@@ -23,7 +28,6 @@ from .launcher import TrialLauncher
 from .leftovers import MARK_VARIABLE, clean_up
 from .limits import limit_this_process, limits_for
 from .minimizing import minimize
-from .other_versions import Installer
 from .refusal import Cancelled, NoTrials
 from .reproducing import Reproduction
 from .steps import steps_of
@@ -74,6 +78,7 @@ class Parent:
 def _work(parent: Parent, folder: Path) -> Json:
     request = parent.request
     incident = from_json(Incident, request["incident"])
+    incident = replace(incident, runtime=with_managers(incident.runtime))
     options = from_json(Options, request["options"])
     steps = steps_of(incident)
     variables = variables_for(incident.runtime, options.variables, kernelspec_of(incident).env)
@@ -89,18 +94,15 @@ def _work(parent: Parent, folder: Path) -> Json:
     reproduction = Reproduction(incident, steps, launcher, parent, only_imports)
     if request["goal"] == "minimize":
         return minimize(reproduction)
-    catalogue = load_catalogue(lambda message: None)
-    plans = plans_for(incident, reproduction.slices[0], catalogue, _earlier(incident))
-    return FixFinder(reproduction, Installer(incident.runtime, folder, parent.cancelled)).find(
-        plans
-    )
-
-
-def _earlier(incident: Incident) -> list[Json]:
-    store = IncidentStore(lambda message: None)
-    whole = (store.get(each["id"]) for each in store.list() if each["time"] < incident.time)
-    prefix = incident.runtime.prefix
-    return [each for each in whole if each and each.get("runtime", {}).get("prefix") == prefix]
+    packages, is_over = inventory(incident.runtime), threading.Event()
+    names = {*variables.values, *kernelspec_of(incident).env}
+    plans = plans_for(incident, packages, names, load_catalogue(lambda message: None))
+    fetcher = Fetcher(incident.runtime, packages, folder, parent.cancelled, is_over)
+    with contextlib.closing(Attempts(incident.runtime, names, fetcher)) as attempts:
+        try:
+            return FixFinder(reproduction, attempts).find(plans)
+        finally:
+            is_over.set()
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ ONLY_IMPORTS = (
     "This system cannot keep a trial away from your files, so only imports are run. To run more, "
     "add --unprotected to the command `jupyter kerneldoctor minimize` or `find-fix`."
 )
+_ANY_CELL = "1 + 1"
 _ALWAYS_THERE = {*vars(builtins), "get_ipython", "display"}
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _RUNS = re.compile(r"(?i)\b(?:system|getoutput|popen|run|call|check_call|check_output)$")
@@ -43,8 +44,18 @@ class Step:
     may_run: bool = True
 
 
+def is_of_start(incident: Incident) -> bool:
+    """Say whether the kernel failed before it had run any cell."""
+    has_failed = incident.phase == "startup" and incident.kind == "death"
+    return has_failed or (
+        incident.diagnosis.cause == "handler-raised" and not incident.history.cells
+    )
+
+
 def steps_of(incident: Incident, only_imports: bool = False) -> list[Step]:
     """Return the statements that the kernel reached, or may have reached in its last moment."""
+    if is_of_start(incident):
+        return [Step(0, 0, _ANY_CELL, is_fatal=True)]
     _check(incident)
     reader, cells = _Reader(), incident.history.cells
     fatal_lines = _fatal_lines(incident)

@@ -14,6 +14,9 @@ class Change:
 
     first_cell: str = ""
     packages: str = ""  # a folder of other versions, which goes first on the import path
+    prefix: str = ""  # a clone of the environment
+    unset: tuple[str, ...] = ()  # environment variables
+    hidden: tuple[str, ...] = ()  # files beside the notebook
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Raised:
 class Run:
     """`failed` means for a reason of ours: the trial says nothing about the user's code."""
 
-    ending: Literal["same", "other", "overrun", "survived", "failed"]
+    ending: Literal["same", "other", "overrun", "survived", "unstarted", "failed"]
     words: str = ""  # for another death, an overrun or a failure
     errors: tuple[Raised, ...] = ()
     reached: int = -1  # the last statement that began

@@ -1,6 +1,7 @@
 """The environment variables of a trial: the dead kernel's own, as far as they can be known."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,16 @@ from ..model import Runtime
 
 _MOST_NAMED = 12
 _SET_BY_US = ("JPY_", "KERNELDOCTOR_")
+_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_NEEDED = re.compile(
+    r"(?i)PATH|HOME\w*|USER\w*|LOGNAME|SHELL|PWD|OLDPWD|SHLVL|_|TERM|TMPDIR|TE?MP|(?:JPY|KERNELDOCTOR)_.*"
+    r"|SYSTEM\w+|WINDIR|COMSPEC|PATHEXT|\w*APPDATA|PYTHONDONTWRITEBYTECODE"
+)
+_LAUNCHERS = re.compile(r"(?:PMI|PMIX|SLURM|OMPI|I_MPI|HYDRA|MPICH|UCX|FI)_")
+_READ_BY_LIBRARIES = re.compile(
+    r"(?:LD|DYLD|OMP|KMP|GOMP|MKL|OPENBLAS|NUMBA|QT|OPENSSL|GDAL|PROJ|HDF5|MALLOC|CUDA|JAVA|TF|XLA"
+    r"|ARROW|LC)_|PYTHON(?:PATH|HOME|MALLOC|USERBASE)|MPLBACKEND"
+)
 
 
 @dataclass(frozen=True)
@@ -37,3 +48,12 @@ def variables_for(
         more = [f"{len(missing) - _MOST_NAMED} more"] * (len(missing) > _MOST_NAMED)
         said += f" The kernel had {listed([*missing[:_MOST_NAMED], *more])}, not set here."
     return KernelVariables(values, said)
+
+
+def groups_to_unset(names: Collection[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return those that compiled libraries are known to read, and then all that can be spared.
+    A launcher's variables only make sense together, so each of its families is one pattern."""
+    spare = [n for n in sorted(names) if _PLAIN_NAME.fullmatch(n) and not _NEEDED.fullmatch(n)]
+    groups = [f"{family[0]}*" if (family := _LAUNCHERS.match(name)) else name for name in spare]
+    usual = [each for each in groups if _LAUNCHERS.match(each) or _READ_BY_LIBRARIES.match(each)]
+    return tuple(dict.fromkeys(usual)), tuple(dict.fromkeys([*usual, *groups]))

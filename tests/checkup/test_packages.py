@@ -117,7 +117,7 @@ def test_tensorflow_needs_avx(site, target, listing, status):
     assert statuses(check_cpu(target(), "arm64", parse_features(listing), outcomes)) == []
 
 
-def test_commands_fit_the_environment(tmp_path, site, target):
+def test_commands_fit_the_environment(site, target):
     pip_install(site, "a;b", "1", [])
     package = target().packages["a;b"]
     windows = replace(target().runtime, os="windows", interpreter="C:\\My Env\\python.exe")
@@ -126,5 +126,6 @@ def test_commands_fit_the_environment(tmp_path, site, target):
         .upgrade(package)
         .startswith('cmd /c call "C:\\My Env\\python')
     )
-    write(tmp_path / "env/pyvenv.cfg", "home = /x\nuv = 0.5\n")
-    assert target().upgrade(package) == "uv pip install --python '/my env/python' --upgrade 'a;b'"
+    assert target(needs_uv=True).upgrade(package) == (
+        "uv pip install --python '/my env/python' --upgrade-package 'a;b' 'a;b'"
+    )

@@ -39,7 +39,7 @@ def test_sifting_by_keyword_keeps_the_verdict(cause):
         kept = [
             line
             for line in example.split("\n")
-            if line.startswith(("exit: ", "phase: ", "finding: "))
+            if line.startswith(("exit: ", "phase: ", "finding: ", "line: "))
             or any(keyword in line.lower() for keyword in keywords)
         ]
         assert verdict("\n".join(kept)).cause == cause.id

@@ -179,10 +179,12 @@ def test_commands_carry_the_incident_the_kernel_and_the_environments_own_tool():
 
     assert commands(installer="pip") == [
         "/e/python -m pip install --upgrade scikit-learn",
-        "jupyter kerneldoctor checkup gpu",
+        "jupyter kerneldoctor checkup 20250301-100000-0a1b2c3d",
         "jupyter kerneldoctor minimize 20250301-100000-0a1b2c3d",
     ]
-    assert commands(needs_uv=True)[0] == "uv pip install --python /e/python --upgrade scikit-learn"
+    assert commands(needs_uv=True)[0] == (
+        "uv pip install --python /e/python --upgrade-package scikit-learn scikit-learn"
+    )
     assert commands(installer="conda")[0] == "conda update --prefix /e scikit-learn"
     assert "script" not in str([fix.command for fix in verdict("exit: SIGSEGV").fixes])
 

@@ -51,6 +51,8 @@ def test_the_c_function_is_named_for_an_ordinary_user_under_yama(
 
 def test_a_full_dev_shm(start_server):
     subprocess.run(["mount", "-o", "remount,size=8m", "/dev/shm"], check=True)
+    with open("/dev/shm/psm_left", "wb") as left:
+        left.write(bytes(4 << 20))
     incident = (
         start_server()
         .kernel()
@@ -59,6 +61,7 @@ def test_a_full_dev_shm(start_server):
             "mmap.mmap(file.fileno(), 0).write(bytes(32 << 20))"
         )
     )
-    os.unlink("/dev/shm/batch")
+    os.unlink("/dev/shm/batch"), os.unlink("/dev/shm/psm_left")
+    assert "/dev/shm/psm_left (4 MB)" in str(incident["diagnosis"]["evidence"])
     assert incident["exit"]["signal"] == "SIGBUS"
     assert "/dev/shm" in incident["diagnosis"]["summary"]

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.environments import CACHE
+from tests.environments import conda_environment
 from tests.heavy import test_real_libraries as real
 from tests.monitor.rescue.helpers import crash, restart, restore
 
@@ -63,14 +63,9 @@ def test_a_table_an_array_a_model_and_an_instance(server, requirement, source):
 def conda_python(*packages):
     if not shutil.which("micromamba"):
         pytest.skip("needs micromamba")
-    prefix = CACHE / "conda" / packages[0].replace("=", "-")
-    if not (prefix / "ready").exists():
-        create = ["micromamba", "create", "-qy", "-r", CACHE / "conda", "-c", "conda-forge"]
-        subprocess.run([*create, "-p", prefix, "pip", *packages], check=True)
-        install = ["-m", "pip", "install", "-q", "ipykernel", "numpy"]
-        subprocess.run([prefix / "bin/python", *install], check=True)
-        (prefix / "ready").touch()
-    return prefix / "bin/python"
+    python = conda_environment(*packages, "pip") / "bin/python"
+    subprocess.run([python, "-m", "pip", "install", "-q", "ipykernel", "numpy"], check=True)
+    return python
 
 
 def free_threaded():

@@ -200,3 +200,18 @@ def test_our_commands_run_as_pasted_and_the_log_gives_the_same_verdict(home, sta
     ]
     assert explained["others"][0]["fixes"][0]["command"].endswith(f"show {first['id']}")
     assert explained["diagnosis"]["cause"] == "exit-call"
+
+
+@pytest.mark.parametrize(
+    ("cell", "verdict", "words"),
+    [
+        ("import os; os.kill(os.getpid(), 15)", ("killed-by-itself", "confirmed"), "os.kill"),
+        ("import os\n!kill -9 {os.getpid()}", ("killed-by-cell", "likely"), "kill command"),
+        ("import os; os._exit(3)", ("exit-call", "confirmed"), "os._exit()"),
+        ("import ctypes; ctypes.string_at(0)", ("segfault", "confirmed"), "each pointer"),
+    ],
+)
+def test_a_cell_that_ends_its_own_kernel_is_told_so(kernel, cell, verdict, words):
+    diagnosis = kernel.die(cell)["diagnosis"]
+    assert (diagnosis["cause"], diagnosis["confidence"]) == verdict
+    assert words in diagnosis["fixes"][0]["text"] and "Upgrade" not in str(diagnosis["fixes"])

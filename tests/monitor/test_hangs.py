@@ -156,3 +156,29 @@ def test_a_batch_run_that_times_out(home):
     assert result.returncode and "CellTimeoutError" in result.stderr
     assert "kerneldoctor: The batch run's time ran out in In [1], line 2." in result.stderr
     assert "line 2 is sleeping" in result.stderr and "kerneldoctor failed" not in result.stderr
+
+
+def test_a_kernel_whose_handler_raises_until_it_runs_a_cell_again(impatient):
+    kernel = impatient.kernel()
+    kernel.run(
+        "kernel = get_ipython().kernel\n"
+        "def once(*_, **__): del kernel.do_execute; raise TypeError('does not fit')\n"
+        "kernel.do_execute = once"
+    )
+    kernel.submit("1")
+    hang = impatient.wait_for_incident(lambda each: each["phase"] == "idle", kernel_id=kernel.id)
+    assert hang["diagnosis"]["cause"] == "handler-raised"
+    assert "TypeError: does not fit" in hang["diagnosis"]["summary"]
+    kernel.run("2")
+    impatient.wait_for_incident(in_state("cleared"), kernel_id=kernel.id)
+
+
+def test_a_wait_that_an_alarm_will_end_is_no_hang(impatient):
+    wait = "import queue, signal\nsignal.signal(14, lambda *_: 1 / 0)\n{}\nqueue.Queue().get()"
+    timed, endless = impatient.kernel(), impatient.kernel()
+    request = timed.submit(wait.format("signal.alarm(600)"))
+    activity_with(timed, "waiting")
+    ending = endless.submit(wait.format("import time; time.sleep(1)"))
+    hang_of(endless)
+    assert all(each["phase"] == "startup" for each in impatient.incidents(kernel_id=timed.id))
+    stop(timed, request), stop(endless, ending)

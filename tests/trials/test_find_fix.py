@@ -1,19 +1,16 @@
 import socket
-import subprocess
 import sys
-import sysconfig
 
 import pytest
 
 from tests.environments import environment
 from tests.harness import SEGFAULT, wait_for
 from tests.heavy.test_real_libraries import TWO_OPENMP
-from tests.trials.helpers import Listener, die_after, find_fix, listing, write_wheel
+from tests.trials.helpers import Listener, die_after, find_fix, listing
+from tests.trials.own_index import BROKEN, SOUND, OwnIndex
 from tests.trials.test_minimize import die_by_luck
 
-# Named like a library on our list, since only those are fetched on the word of a Python stack.
-LIBRARY = "xarray"
-BROKEN = "import ctypes\ndef read(): ctypes.string_at(0)"
+LIBRARY = "reader"
 EXPERIMENTS = """
 [[remedy]]
 id = "site-trials"
@@ -29,46 +26,37 @@ def add_experiments(home):
 
 
 def outcomes(result):
-    return [(trial["change"], trial["outcome"]) for trial in result["trials"]]
+    """Leaves out the trials without variables, which depend on this machine's."""
+    pairs = [(trial["change"], trial["outcome"]) for trial in result["trials"]]
+    return [(change, outcome) for change, outcome in pairs if not change.startswith("no ")]
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_another_version_is_proven_in_an_overlay(home, start_server, installer):
-    wheels, prefix = home.path / "wheels", home.path / "env"
-    wheels.mkdir()
-    too_new = "def read(): raise KeyError(7)"
-    releases = {"1.1": BROKEN, "3.0": BROKEN, "6.0": "def read(): pass", "8.0": too_new}
-    for version, source in releases.items():
-        write_wheel(wheels, LIBRARY, version, source)
-    offline = {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1", "UV_NO_CACHE": "1"}
-    index = {**offline, "PIP_FIND_LINKS": str(wheels), "UV_FIND_LINKS": str(wheels)}
-    python, uv = prefix / "bin" / "python", [sys.executable, "-m", "uv", "--quiet"]
-    maker = [sys.executable, "-m"] if installer == "pip" else uv
-    subprocess.run([*maker, "venv", prefix], check=True, env=home.env())
-    install = [*uv, "pip", "install", "--python", python, f"{LIBRARY}==1.1"]
-    subprocess.run(install, check=True, env=home.env(**index))
-    (site,) = prefix.glob("lib/*/site-packages")
-    (site / "ipykernel.pth").write_text(sysconfig.get_path("purelib"))
+    too_new = "def read(): raise AttributeError('gone')"
+    releases = {"1.1": BROKEN, "3.0": BROKEN, "6.0": SOUND, "8.0": too_new}
+    own = OwnIndex(home, {LIBRARY: releases}, installer)
+    own.install(f"{LIBRARY}==1.1")
     server, cells = start_server(), [f"import {LIBRARY}", f"{LIBRARY}.read()"]
-    death = die_after(server, cells, home.add_kernelspec("env", python=python))
-    before = listing(prefix)
+    death = die_after(server, cells, "env")
+    before, offline, index = listing(own.prefix), own.offline, own.variables
 
     nothing = find_fix(home, **offline, PIP_FIND_LINKS="", UV_FIND_LINKS=str(home.root))
     assert (nothing["reproduced"], nothing["fix"]) == (True, None)
-    assert "could not be fetched" in nothing["skipped"][0]["reason"]
+    assert "No such release was found" in nothing["skipped"][0]["reason"]
 
     result = find_fix(home, **index)
     assert "downloaded over the network" in result["said"]
     tried = [(change.split()[1], outcome) for change, outcome in outcomes(result)]
     assert tried == [("8.0", "error"), ("3.0", "same"), ("6.0", "fixed")]
-    assert "KeyError: 7" in result["trials"][0]["detail"]
-    assert listing(prefix) == before
+    assert "AttributeError: gone" in str(result["trials"])
+    assert listing(own.prefix) == before
 
     fix = result["fix"]
     assert server.wait_for_incident()["diagnosis"]["fixes"] == [fix, *death["diagnosis"]["fixes"]]
     assert die_after(server, cells, "env")["diagnosis"]["fixes"][0] == fix
-    subprocess.run(fix["command"], shell=True, check=True, env=home.env(**index))
+    own.paste(fix["command"])
     server.kernel("env").run("\n".join(cells))
 
 
@@ -108,7 +96,7 @@ def test_a_trial_whose_port_was_taken_is_repeated(home, start_server):
 @pytest.mark.heavy
 def test_nothing_is_claimed_where_nothing_works(server):
     result = find_fix(server.home, die_after(server, [SEGFAULT])["id"])
-    assert (result["reproduced"], result["trials"], result["fix"]) == (True, [], None)
+    assert (result["reproduced"], outcomes(result), result["fix"]) == (True, [], None)
     assert "downloaded" not in result["said"]
 
 

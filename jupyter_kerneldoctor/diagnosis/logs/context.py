@@ -33,6 +33,7 @@ _INTERPRETER = [
 ]
 _HOME = re.compile(r", Home = ((?:[A-Za-z]:\\|/)[\w.@+ \\/-]{1,200})$", re.MULTILINE)
 _PROMPT = re.compile(r"(?:>>>|In \[\d{1,5}\] ?:) (\S.{0,300})")
+_COLAB = ("-packages/google/colab/", "colab_kernel_launcher", "local directory: /content")
 _SESSION_LINES = 200
 
 
@@ -48,6 +49,8 @@ def home_of(text: str) -> str | None:
 
 
 def runtime_of(lines: Sequence[str], os: _System | None, home: str | None) -> Runtime:
+    if any(mark in line for line in lines for mark in _COLAB):
+        return Runtime(os="linux", installer="pip", restriction="colab")
     for line in reversed(lines):
         if "python" not in line:
             continue

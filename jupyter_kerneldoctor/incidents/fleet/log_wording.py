@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...diagnosis import facts, wording
 from ...diagnosis.catalogue import Catalogue
 from ...diagnosis.memory_details import with_memory_details
+from ...diagnosis.package_templates import PACKAGE_COMMAND
 from ...model import (
     Cell,
     Clue,
@@ -35,11 +36,14 @@ def diagnosis_for_log(incident: Incident, catalogue: Catalogue) -> Diagnosis:
         templates = cause.survived_summary or templates
     advice = [*cause.fixes, *(fix for remedy in catalogue.remedies for fix in remedy.fixes)]
     ours = set(wording.fixes(advice, values, evidence))
+    # Which tool changes a package is not known here, but such a command names only listed ones.
+    of_packages = [each for each in advice if PACKAGE_COMMAND.fullmatch(each.command or "")]
+    texts = {fix.text for fix in wording.fixes(of_packages, values, evidence) if fix.command}
     diagnosis = replace(
         bare,
         summary=wording.summary(templates, values) or f"{cause.title}.",
         explanation=wording.fill(cause.explanation, values) or "",
-        fixes=tuple(fix for fix in stored.fixes if fix in ours),
+        fixes=tuple(fix for fix in stored.fixes if fix in ours or fix.text in texts),
         docs=cause.docs,
     )
     return with_memory_details(diagnosis, evidence)

@@ -7,6 +7,7 @@ from ... import units
 from ...diagnosis.facts import describe_argument
 from ...diagnosis.parsing.credentials import REDACTED
 from ...diagnosis.parsing.terminal_text import one_line, without_raw_bytes
+from ...diagnosis.undoing import one_described
 from ...model import Incident
 from ...version import __version__
 from .privacy import Privacy
@@ -85,6 +86,8 @@ class _Report:
             function = culprit.function and f"in {culprit.function}"
             library = culprit.library and f"({culprit.library})"
             yield "At fault", _words(culprit.package, culprit.version, function, library)
+        if caller := incident.caller:
+            yield "Called by", _words(caller.package, caller.version)
         if memory.peak is not None:
             limit = f"of {units.size(memory.limit)}" if memory.limit else None
             source = f"({memory.limit_source})" if limit and memory.limit_source else None
@@ -110,7 +113,7 @@ class _Report:
         packages = (_words(package, version) for package, version in owners if package)
         yield "Packages", ", ".join(dict.fromkeys(packages))
         changes = self.incident.changes[:MAX_ITEMS]
-        yield "Installed lately", ", ".join(_words(each.package, each.version) for each in changes)
+        yield "Changed lately", ", ".join(map(one_described, changes))
 
     def cell(self) -> Iterator[str]:
         cell = self.incident.cell

@@ -30,6 +30,10 @@ class DeadlockChecker:
             self._blockage, self._since = blockage, time.monotonic()
         return time.monotonic() - self._since if blockage else None
 
+    def will_alarm_ring(self) -> bool:
+        told = self._ask.threads(_ANSWER_SECONDS) or ()
+        return any(each.has_alarm and self._thread == self._pid for each in told)
+
     def _find(self) -> frozenset[Wait]:
         self._thread = self._thread or cell_thread(self._snapshot, self._pid)
         own, family = read_wait(self._pid, self._thread), Family(self._pid)

@@ -1,6 +1,7 @@
 """This module decides when a living kernel has hung, and when the hang is over."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -23,7 +24,8 @@ from ..state.snapshot import Snapshot
 _INTERRUPT_SECONDS = 5
 _LOOKS_BEFORE_FILING = 20
 _MOST_FOR_A_CELL = 3
-_STARTING = 0  # in place of a cell's number
+_STARTING, _IDLE = 0, -1  # in place of a cell's number
+_SETTLING_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,17 @@ class HangChecker:
         later = self._loop.later
         later(_INTERRUPT_SECONDS, lambda: self._look(run.number, finding, is_repeat))
 
+    def on_handler_raised(self) -> None:
+        """File a kernel that looks idle, and has dropped a cell. It clears when one runs."""
+        text = "The kernel's own code raised an error in place of running a cell."
+        finding, last = Finding("handler-raised", text), self._state.cells.last
+
+        def look() -> None:
+            if self._state.cells.last is last:
+                self._look(_IDLE, finding)
+
+        self._loop.later(_SETTLING_SECONDS, look)
+
     def on_sample(self) -> None:
         state, run, now = self._state, self._state.cells.current, time.monotonic()
         pause = self._seconds / _LOOKS_BEFORE_FILING
@@ -95,7 +108,7 @@ class HangChecker:
             checker = DeadlockChecker(self._snapshot(), state.pid, self._stack_requests)
             self._deadlock = run.number, checker
         self._looked_at, self._is_looking = now, True
-        looking = self._pools.looking.run(self._deadlock[1].seconds_blocked)
+        looking = self._pools.looking.run(functools.partial(self._blocked_for, self._deadlock[1]))
         self._loop.after(looking, lambda: self._on_blocked(run.number, looking.result()))
 
     def on_timeout(self) -> "Future[None]":
@@ -119,6 +132,12 @@ class HangChecker:
             self._seconds / 2, lambda: self._look(_STARTING, Finding("no-answer", text))
         )
 
+    def _blocked_for(self, checker: DeadlockChecker) -> float | None:
+        seconds = checker.seconds_blocked()
+        return (
+            None if seconds and seconds >= self._seconds and checker.will_alarm_ring() else seconds
+        )
+
     def _on_blocked(self, cell: int, seconds: float | None) -> None:
         self._is_looking = False
         if seconds is not None and seconds >= self._seconds:
@@ -134,6 +153,8 @@ class HangChecker:
             return False
         if cell == _STARTING:
             return self._state.ready_at is None
+        if cell == _IDLE:
+            return not self._state.cells.running
         return any(run.number == cell for run in self._state.cells.running.values())
 
     def _may_file(self, cell: int) -> bool:

@@ -104,6 +104,7 @@ class ThreadPools:
         self.looking = ThreadPool("looking at a living kernel", 4)
         self.rescuing = ThreadPool("saving or restoring variables", 8)
         self.recording = ThreadPool("keeping flight records")
+        self.remembering = ThreadPool("remembering which packages worked")
 
     def close(self, deadline: float) -> None:
         """Finish the waiting work, until `deadline` on the monotonic clock."""

@@ -11,7 +11,7 @@ from ...model import Exit, Finding, PythonFrame
 from ...system.inspection import Inspection
 from ...system.installs.shadowing import find_shadowing
 from ...system.macos.crash_reports import Death
-from ...system.native_frames import find_culprit
+from ...system.native_frames import find_caller, find_culprit
 from ...system.unwinding import NativeStacks
 from ..state.events import Ending, Exited, Held, LaunchFailed, Sees
 from ..state.snapshot import Snapshot
@@ -47,8 +47,15 @@ def draft_death(snapshot: Snapshot, ending: Ending, native: NativeStacks | None)
         text = f"The kernel's main thread did not call exit, and the code is {status.code}."
         return draft.with_findings(Finding("ended-from-outside", text))
     memory, finding = judge_kill(snapshot, status, draft.evidence.memory)
+    finding = finding or _sent_by_itself(snapshot, status)
     draft = draft.with_evidence(memory=memory).with_findings(*stacks.findings or [finding])
     return replace(draft, complete=bool(native or not inspection))
+
+
+def _sent_by_itself(snapshot: Snapshot, status: Exit) -> Finding | None:
+    if status.signal and status.signal == snapshot.signal_to_itself:
+        return Finding("signal-from-cell", f"The kernel sent itself {status.signal} with os.kill.")
+    return None
 
 
 def inspection_in(snapshot: Snapshot, ending: Ending) -> Inspection | None:
@@ -129,11 +136,12 @@ def _with_what_was_seen(draft: IncidentDraft, snapshot: Snapshot) -> IncidentDra
 
 
 def _with_culprit(draft: IncidentDraft, native: NativeStacks) -> IncidentDraft:
-    stack, culprit = native.crashed, None
+    stack, culprit, evidence = native.crashed, None, draft.evidence
     if not any(finding.kind == "signal-from-outside" for finding in native.findings):
-        stack, culprit = find_culprit(stack, draft.evidence.python_stack, draft.evidence.runtime)
-    draft = draft.with_evidence(native_stack=stack, culprit=culprit).with_findings(*native.findings)
-    return replace(draft, native_stack_note=native.note)
+        stack, culprit = find_culprit(stack, evidence.python_stack, evidence.runtime)
+    caller = culprit and find_caller(culprit, stack, evidence.python_stack, evidence.runtime)
+    draft = draft.with_evidence(native_stack=stack, culprit=culprit, caller=caller)
+    return replace(draft.with_findings(*native.findings), native_stack_note=native.note)
 
 
 def _why_not_held(snapshot: Snapshot) -> str:

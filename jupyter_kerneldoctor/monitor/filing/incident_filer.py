@@ -12,7 +12,7 @@ from ...incidents.past_warnings import outlive_warnings
 from ...model import Incident, Kind, Rescue
 from ...system.unwinding import NativeStacks, name_stacks
 from ..evidence.deaths import draft_death, inspection_in
-from ..evidence.installed import with_installed
+from ..evidence.loaded import with_loaded
 from ..state.events import Ending
 from ..state.snapshot import Snapshot
 
@@ -31,9 +31,12 @@ class FiledDeath:
 class IncidentFiler:
     """A filer stores the incidents of one kernel process."""
 
-    def __init__(self, incidents: IncidentManager, find_notebook: FindNotebook) -> None:
-        self._incidents, self._find_notebook = incidents, find_notebook
+    def __init__(
+        self, incidents: IncidentManager, find_notebook: FindNotebook, started: float
+    ) -> None:
+        self._incidents, self._find_notebook, self._started = incidents, find_notebook, started
         self._known_faults: set[str] = set()
+        self.environments = incidents.environments
 
     def file_death(
         self,
@@ -68,7 +71,8 @@ class IncidentFiler:
 
     def file(self, kind: Kind, draft: IncidentDraft) -> IncidentHandle:
         """File an incident of a kernel that is still alive."""
-        return self._incidents.file(self._incidents.build(kind, self._named(draft)))
+        incident = self._incidents.build(kind, self._named(draft), started=self._started)
+        return self._incidents.file(incident)
 
     def file_shutdown(self, draft: IncidentDraft, life_id: str, rescue: Rescue) -> IncidentHandle:
         incident = self._incidents.build("shutdown", self._named(draft), life_id)
@@ -87,9 +91,9 @@ class IncidentFiler:
         inspection = inspection_in(snapshot, ending)
         mapped = inspection.mapped_files if inspection else None
         if draft.complete and draft.evidence.exit.signal != "SIGKILL":
-            with contained("looking at what is installed"):
-                draft = with_installed(draft, snapshot.launch.time, mapped or ())
-        return self._incidents.build("death", draft, snapshot.launch.life_id, mapped_files=mapped)
+            with contained("looking at what was loaded"):
+                draft = with_loaded(draft, mapped or ())
+        return self._incidents.build("death", draft, snapshot.launch.life_id, mapped, self._started)
 
     def _named(self, draft: IncidentDraft) -> IncidentDraft:
         with contained("finding a kernel's notebook"):

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import re
 import select
 import sys
 import threading
@@ -13,6 +14,7 @@ from typing import Any
 from ...containment import contained, report_failure, start_thread
 from ...probe.handover import hand_over
 from ...system.descriptors import poll, read_available
+from ..state.events import Emit, HandlerRaised
 from ..state.output import CapturedOutput, CapturedStream, Tail
 from .base import Source
 from .console import Console
@@ -26,6 +28,8 @@ _READ_BYTES = 65536
 _DRAIN_SECONDS = 0.25
 _GATHER_SECONDS = 0.002
 _TRICKLE_RATE = 4 << 20  # bytes a second
+_HANDLER = b" in message handler"
+_RAISED_FOR_A_CELL = re.compile(rb", in (?:execute_request|do_execute)\r?\n")
 _CAN_POLL = sys.platform != "win32"
 
 
@@ -59,8 +63,8 @@ class Trickle:
 class PipeReader:
     """This class reads a pipe until its end, keeping the last of it and passing all of it on."""
 
-    def __init__(self, source: int, console: Console) -> None:
-        self._source, self._console = source, console
+    def __init__(self, source: int, console: Console, emit: Emit) -> None:
+        self._source, self._console, self._emit = source, console, emit
         self.tail = Tail()
         self._lock, self._forwarding = threading.Lock(), threading.Lock()
         self._unforwarded: collections.deque[bytes] = collections.deque()
@@ -103,6 +107,8 @@ class PipeReader:
             self._unforwarded.append(data)
             with contained("keeping output"):
                 self.tail.add(moment, data)
+                if _HANDLER in data and _RAISED_FOR_A_CELL.search(data):
+                    self._emit(HandlerRaised())
         return None if ended else len(data)
 
     def _forward(self) -> None:
@@ -137,8 +143,8 @@ class PipeReader:
 
 
 class LaunchPipes(Source):
-    def __init__(self, consoles: Mapping[int, Console]) -> None:
-        self._consoles = consoles
+    def __init__(self, consoles: Mapping[int, Console], emit: Emit) -> None:
+        self._consoles, self._emit = consoles, emit
         self._readers: dict[int, PipeReader] = {}
         self._inlets: list[int] = []
 
@@ -153,7 +159,7 @@ class LaunchPipes(Source):
         return options
 
     def read(self, number: int, source: int) -> None:
-        self._readers[number] = PipeReader(source, self._consoles[number])
+        self._readers[number] = PipeReader(source, self._consoles[number], self._emit)
 
     def close_inlets(self) -> None:
         while self._inlets:

@@ -174,10 +174,15 @@ class CellLostWorker(Event):
 
 @dataclass(frozen=True)
 class WorkerSignalled(Event):
-    """The kernel itself has sent a signal to a worker."""
+    """The kernel has sent a signal to a worker, or to itself."""
 
     pid: int
     signal: str | None
+
+
+@dataclass(frozen=True)
+class HandlerRaised(Event):
+    """ipykernel has logged that its own code raised while it handled a request to run a cell."""
 
 
 @dataclass(frozen=True)

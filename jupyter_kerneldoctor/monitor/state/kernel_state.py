@@ -59,6 +59,7 @@ class KernelState:
         self.memory = MemoryTrack()
         self.worker_dumps: str | None = None
         self.first_run: Run | None = None
+        self.signal_to_itself: str | None = None
         # Their arguments may be in the kernel's output, long after they died.
         self.dead_commands: tuple[tuple[str, str], ...] = ()
         self.secrets: tuple[str, ...] = ()  # that its cells have put in its environment
@@ -71,7 +72,7 @@ class KernelState:
                 if run.memory_before is None:
                     run = replace(run, memory_before=self.memory.used)
                 self.ready_at, self.last_seen_stack = self.ready_at or time.time(), ()
-                self.last_seen_arguments = self.exit_stack = None
+                self.last_seen_arguments = self.exit_stack = self.signal_to_itself = None
                 self.cells.start(run, missed)
                 self.first_run = self.first_run or replace(run, source="")
             case events.CellFinished():
@@ -106,6 +107,8 @@ class KernelState:
                 dead = (command, self.cells.last.source if self.cells.last else "")
                 earlier = (each for each in self.dead_commands if each != dead)
                 self.dead_commands = (*earlier, dead)[-_MOST_DEAD_COMMANDS:]
+            case events.WorkerSignalled(pid, signal) if pid in (0, self.pid):
+                self.signal_to_itself = signal
             case events.SecretsSet(secrets):
                 self.secrets = tuple(dict.fromkeys((*self.secrets, *secrets)))[-_MOST_SECRETS:]
             case events.CrashDumped(dump):
@@ -157,7 +160,7 @@ class KernelState:
             event.interrupted,
             event.raised_at,
         )
-        self.exit_stack = None
+        self.exit_stack = self.signal_to_itself = None
         if event.exit_called:
             self.exit_called_in = self.exit_called_in or self.just_finished
 
@@ -257,6 +260,7 @@ class KernelState:
             dead_commands=self.dead_commands,
             secrets=self.secrets,
             inherited_runs=self.inherited_runs,
+            signal_to_itself=self.signal_to_itself,
         )
 
 

@@ -81,6 +81,7 @@ class Snapshot:
     dead_commands: tuple[tuple[str, str], ...] = ()  # each line, and its cell's source
     secrets: tuple[str, ...] = ()  # that its cells have put in its environment
     inherited_runs: tuple[Run, ...] = ()  # of earlier lives, whose variables it has restored
+    signal_to_itself: str | None = None  # that the running cell has sent
 
     @property
     def has_probe(self) -> bool:

@@ -1,33 +1,64 @@
-"""This module finds the packages that were installed lately, by the times of their records."""
+"""This module finds the packages that have changed, and the versions that they had before."""
 
-import contextlib
 import os
+import re
+from collections.abc import Mapping, Sequence
 
-from ...model import Change, Runtime
-from .disk import Budget
-from .packages import conda_packages, python_packages
+from ...model import Change, Installed
+from .disk import read_text
 
 LATELY_SECONDS = 3 * 86400
 _MAKING_SECONDS = 15 * 60  # What came this soon after the oldest package made the environment.
+_REMOVED = re.compile(r"^-(?:\S*::)?(\S+)-([^-\s]+)-([^-\s]+)$", re.MULTILINE)
+
+Versions = Mapping[str, str]  # by package; a conda package's reads `version=build`
 
 
-def recent_changes(runtime: Runtime, started: float, died: float) -> tuple[Change, ...]:
-    """Return the recently installed packages, with the newest first."""
-    sites = [site for site in runtime.import_path if os.path.isabs(site)]
-    packages = [package for site in sites for package in python_packages(site)]
-    packages += conda_packages(runtime.prefix) if runtime.prefix else ()
-    installed: dict[str, tuple[float, str | None]] = {}
-    budget = Budget(1)
-    for package in packages:
-        if budget.spent:
-            return ()
-        with contextlib.suppress(OSError):
-            installed.setdefault(package.name, (os.stat(package.record).st_mtime, package.version))
-    made = min((time for time, _ in installed.values()), default=0) + _MAKING_SECONDS
-    since = min(started, max(made, died - LATELY_SECONDS))
+def versions_of(packages: Sequence[Installed]) -> dict[str, str]:
+    return {e.name: "=".join(filter(None, (e.version, e.build))) for e in packages if e.version}
+
+
+def changes_since(
+    working: Versions, packages: Sequence[Installed], started: float, died: float
+) -> list[Change]:
+    """Return all that differs from the versions that worked."""
+    now = versions_of(packages)
     changes = [
-        Change(name, version, round(died - time, 1), since_start=time > started)
-        for name, (time, version) in installed.items()
-        if since < time <= died
+        _change(each, working.get(each.name), started, died, has_worked_before=True)
+        for each in packages
+        if each.name in now and working.get(each.name) != now[each.name]
     ]
-    return tuple(sorted(changes, key=lambda change: change.seconds_before))
+    removed = sorted(working.keys() - now.keys())
+    return changes + [Change(name, None, 0, False, working[name], True) for name in removed]
+
+
+def recent_changes(
+    packages: Sequence[Installed], earlier: Versions, prefix: str, started: float, died: float
+) -> list[Change]:
+    """Return what was installed lately. `earlier` and conda's history tell what it replaced."""
+    now, replaced = versions_of(packages), _replaced_by_conda(prefix)
+    made = min((each.time for each in packages), default=0) + _MAKING_SECONDS
+    changes = []
+    for each in packages:
+        known = (earlier.get(each.name), replaced.get(each.conda_name or ""))
+        previous = next((one for one in known if one and one != now.get(each.name)), None)
+        since = min(started, max(0 if previous else made, died - LATELY_SECONDS))
+        if since < each.time <= died:
+            changes.append(_change(each, previous, started, died, has_worked_before=False))
+    return changes
+
+
+def _change(
+    package: Installed, previous: str | None, started: float, died: float, has_worked_before: bool
+) -> Change:
+    if previous and not package.build:  # pip has replaced conda's copy, and knows no builds.
+        previous = previous.partition("=")[0]
+    seconds, is_since_start = round(max(died - package.time, 0), 1), package.time > started
+    return Change(
+        package.name, package.version, seconds, is_since_start, previous, has_worked_before
+    )
+
+
+def _replaced_by_conda(prefix: str) -> dict[str, str]:
+    history = read_text(os.path.join(prefix, "conda-meta", "history")).replace("\r\n", "\n")
+    return {name: f"{version}={build}" for name, version, build in _REMOVED.findall(history)}

@@ -46,6 +46,13 @@ def words_in(path: str, words: Iterable[str], limit: int = MAX_FILE_BYTES) -> se
     return found
 
 
+def modified(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except (OSError, ValueError):
+        return 0
+
+
 def has_content(path: str) -> bool:
     return bool(read_bytes(path, 1))
 

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
+from ...diagnosis.package_commands import normalise
+from ...model import Installer
 from .disk import has_content, names_in, read_text
 
 _HEADER = re.compile(r"^(Name|Version): *(\S+)", re.MULTILINE)
@@ -13,10 +14,6 @@ _CONDA_FILES = re.compile(r'"files"\s*:\s*\[')
 _QUOTED = re.compile(r'"([^"\n]*)"')
 # A name in the list may hold a bracket, so the end is the bracket that no string encloses.
 _LIST_END = re.compile(r'"\s*\]\s*[,}]')
-
-
-def normalise(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Package:
         return self.record.endswith(".json")
 
     @property
-    def installer(self) -> Literal["pip", "conda"]:
+    def installer(self) -> Installer:
         if self.in_conda_meta or self.read("INSTALLER").strip() == "conda":
             return "conda"
         return "pip"

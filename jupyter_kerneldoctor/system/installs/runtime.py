@@ -60,7 +60,7 @@ def with_install(runtime: Runtime, argv: Sequence[str], env: Mapping[str, str]) 
             return replace(runtime, prefix=prefix, installer="conda")
         return runtime
     prefix = _prefix(program)
-    venv = _venv_settings(prefix)
+    venv = venv_settings(prefix)
     version = _version(program, prefix, venv)
     import_path = _import_path(prefix, venv, version, env, cwd)
     return with_installer(
@@ -78,7 +78,7 @@ def with_installer(runtime: Runtime) -> Runtime:
     if not runtime.prefix:
         return replace(runtime, installer=None)
     has_pip = any(os.path.isdir(os.path.join(site, "pip")) for site in runtime.import_path)
-    needs_uv = not has_pip and "uv" in _venv_settings(runtime.prefix)
+    needs_uv = not has_pip and "uv" in venv_settings(runtime.prefix)
     return replace(runtime, installer=installer_of(runtime.prefix), needs_uv=needs_uv)
 
 
@@ -135,7 +135,7 @@ def _prefix(interpreter: str) -> str:
     return prefix if real(prefix) == target else target
 
 
-def _venv_settings(prefix: str) -> dict[str, str]:
+def venv_settings(prefix: str) -> dict[str, str]:
     lines = read_text(os.path.join(prefix, "pyvenv.cfg"), 16384).splitlines()
     pairs = (line.partition("=") for line in lines)
     return {key.strip().lower(): value.strip() for key, _, value in pairs}

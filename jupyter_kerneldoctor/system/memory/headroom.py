@@ -9,9 +9,10 @@ from .cgroups import Cgroup
 from .systems import machine_limit
 
 _EARLYOOM_SHARE = 0.1
-_WANTED_SHARE, _MOST_WANTED = 0.15, 1 << 30
+_WANTED_SHARE, _LEAST_WANTED, _MOST_WANTED = 0.15, 120 << 20, 1 << 30
 _PAGE_TABLES_SHARE = 0.01  # for a few forks
 _TREND_SECONDS = 0.05
+_MOST_LATE_SECONDS, _HALF_LIFE_SECONDS = 0.3, 2
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Headroom:
     @property
     def wanted(self) -> float:
         """A save should begin while there is still this much room."""
-        return min(_WANTED_SHARE * self.size, _MOST_WANTED) + _PAGE_TABLES_SHARE * self.size
+        least = min(_LEAST_WANTED, self.size / 4)
+        share = min(max(_WANTED_SHARE * self.size, least), _MOST_WANTED)
+        return share + _PAGE_TABLES_SHARE * self.size
 
 
 def read_headroom(
@@ -58,3 +61,20 @@ class Trend:
         ]
         recent.append((now, reading))
         return max([0, *rates])
+
+
+class Lateness:
+    """On a busy machine the readings come late, and so would whatever is done about them."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._due_at = self._noted_at = time.monotonic()
+
+    def expect_in(self, seconds: float) -> None:
+        self._due_at = time.monotonic() + seconds
+
+    def note_reading(self) -> None:
+        now = time.monotonic()
+        faded = self.seconds * 0.5 ** ((now - self._noted_at) / _HALF_LIFE_SECONDS)
+        self.seconds = min(max(faded, now - self._due_at), _MOST_LATE_SECONDS)
+        self._due_at = self._noted_at = now

@@ -108,8 +108,13 @@ export function Detail({ incident }: { incident: Incident }) {
   );
 }
 
-function canBeTried({ complete, history, kind }: WholeIncident): boolean {
-  return complete && (kind === 'death' || kind === 'worker') && history.cells.length > 0;
+function canBeTried(incident: WholeIncident): boolean {
+  const { complete, diagnosis, history, kind, phase, runtime } = incident;
+  if (history.cells.length > 0) {
+    return complete && (kind === 'death' || kind === 'worker');
+  }
+  const hasFailedToStart = kind === 'death' && phase === 'startup';
+  return complete && !!runtime.version && (hasFailedToStart || diagnosis.cause === 'handler-raised');
 }
 
 function Notes({ incident }: { incident: Incident }) {

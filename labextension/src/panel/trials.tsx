@@ -93,7 +93,7 @@ export function TrialsView({ incident }: { incident: WholeIncident }) {
         ) : (
           <>
             {start('find-fix', trans.__('Find a fix…'))}
-            {start('minimize', trans.__('Shorten to a script…'))}
+            {incident.history.cells.length > 0 && start('minimize', trans.__('Shorten to a script…'))}
           </>
         )}
       </div>

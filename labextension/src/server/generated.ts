@@ -38,6 +38,7 @@ export interface Incident {
   activity?: Activity | null;
   proven_fix?: Fix | null;
   reproducer?: Reproducer | null;
+  caller?: Culprit | null;
 }
 export interface KernelRef {
   id: string;
@@ -109,6 +110,17 @@ export interface Runtime {
   needs_uv?: boolean;
   image?: string | null;
   variable_names?: Array<string>;
+  conda?: string | null;
+  uv?: string | null;
+  project?: Project | null;
+  restriction?: 'read-only' | 'sealed' | 'system' | 'colab' | null;
+  is_in_home?: boolean;
+}
+export interface Project {
+  tool: 'uv' | 'poetry' | 'pixi';
+  program: string;
+  manifest: string;
+  environment: string | null;
 }
 export interface Memory {
   peak: number | null;
@@ -202,6 +214,9 @@ export interface Change {
   version: string | null;
   seconds_before: number;
   since_start: boolean;
+  previous: string | null;
+  has_worked_before: boolean;
+  is_involved: boolean;
 }
 export interface Rescue {
   state: 'available' | 'restored' | 'dropped' | 'none';

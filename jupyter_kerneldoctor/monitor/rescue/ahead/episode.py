@@ -10,12 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ....containment import start_thread
 from ....system.linux.pause import Pause
+from ....system.linux.procfs import number_after, read_text
 from ....system.linux.threads import status_of
-from ....system.memory.headroom import Headroom
+from ....system.memory.headroom import Headroom, Lateness
 from ....system.memory.usage import children, descendants
 from .precaution import Observed, Precaution
 
 _LOOK_SECONDS, _REACTION_SECONDS, _FREEING_SECONDS = 0.003, 0.05, 0.05
+_SETTLED_SECONDS = 0.5
 _RESERVE_SHARE = 0.6  # of the room that was wanted at the start
 _FORK_BYTES, _LAST_BYTES = 24 << 20, 12 << 20
 _USUAL_BYTES_A_SECOND, _SLOWEST_BYTES_A_SECOND = 50 << 20, 5 << 20
@@ -33,16 +35,15 @@ class Episode:
         due: Sequence[Precaution],
         kernels: Callable[[], Mapping[Precaution, Observed]],
         read: Callable[[], tuple[Headroom, float]],
+        lateness: Lateness,
     ) -> None:
         """`read` also gives the rate at which the room is going."""
-        self._due, self._kernels, self._read = due, kernels, read
+        self._due, self._kernels, self._read, self._lateness = due, kernels, read, lateness
         self._now, self._rate = read()
         self._bytes = sum(seen.used for each, seen in kernels().items() if each in due)
         self._pause = Pause()
         self._must_pause = self._is_over = False
-        self._workers: dict[
-            int, tuple[float, list[int]]
-        ] = {}  # by kernel, with when they were seen
+        self._workers: dict[int, tuple[float, list[int]]] = {}  # by kernel, and good until when
         self._spared_at: dict[Precaution, int] = {}  # the room at the end of its grace
         self._lost_at: list[float] = []
 
@@ -76,7 +77,8 @@ class Episode:
         now, rate, needed = self._now, self._rate, room_for_fork(self._bytes)
         seconds = 1 + self._bytes / _USUAL_BYTES_A_SECOND
         is_racing = rate > now.size / 200 and rate * seconds > now.room - needed
-        is_near = now.room - rate * _REACTION_SECONDS < _RESERVE_SHARE * now.wanted
+        reaction = _REACTION_SECONDS + 2 * self._lateness.seconds
+        is_near = now.room - rate * reaction < _RESERVE_SHARE * now.wanted
         return (is_racing and is_near) or now.hard_room < needed + _LAST_BYTES
 
     def _pause_kernels(self) -> None:
@@ -96,14 +98,23 @@ class Episode:
             if each.is_paused:
                 # A kernel whose turn has come cannot fork while it stands still.
                 is_needed = forker is not None and forker.is_forking
-                stopped += [seen.pid] * (not is_needed) + self._workers_of(seen.pid)
+                stopped += [seen.pid] * (not is_needed) + self._workers_of(seen)
                 if seen.is_active and not was_paused:
                     each.on_pause()
         self._pause.keep_to(stopped)
 
-    def _workers_of(self, pid: int) -> list[int]:
-        if time.monotonic() - self._workers.get(pid, (0, []))[0] > _REACTION_SECONDS:
-            self._workers[pid] = time.monotonic(), descendants(pid)
+    def _workers_of(self, seen: Observed) -> list[int]:
+        """Finding them takes long while they run, so those that are known are stopped first."""
+        now, pid = time.monotonic(), seen.pid
+        if pid not in self._workers:
+            self._workers[pid] = 0, [each for each in seen.workers if _is_child(each, pid)]
+        elif now > self._workers[pid][0]:
+            found = descendants(pid)
+            is_settled = pid in self._pause and all(each in self._pause for each in found)
+            self._workers[pid] = (
+                now + (_SETTLED_SECONDS if is_settled else _REACTION_SECONDS),
+                found,
+            )
         return self._workers[pid][1]
 
     def _protect_last_room(self) -> None:
@@ -125,6 +136,11 @@ class Episode:
         self._is_over = True
         for forker in filter(None, (each.forker for each in self._due)):
             forker.call_off()
+
+
+def _is_child(pid: int, parent: int) -> bool:
+    """The id may have gone to another process since it was seen."""
+    return number_after("\nPPid:", read_text(f"/proc/{pid}/status")) == parent
 
 
 def _is_asked_to_stop(pid: int) -> bool:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 from ....containment import start_thread
 from ....system.memory.cgroups import Cgroup
-from ....system.memory.headroom import Headroom, Trend, read_headroom
+from ....system.memory.headroom import Headroom, Lateness, Trend, read_headroom
 from ....system.memory.usage import descendants, size_alone
+from ...concurrency.quick_turns import set_urgent
 from .episode import Episode, room_for_fork
 from .precaution import Observed, Precaution
 
@@ -19,6 +20,7 @@ _SHORTEST_SECONDS, _IDLE_SECONDS, _LONGEST_SECONDS = 0.005, 1, 5
 _LEAD_SECONDS = 0.15
 _SMALLEST_PART, _SMALLEST_RISE = 0.05, 0.01  # of the limit
 _USEFUL_SECONDS = 120
+_URGENT_ROOMS = 2  # times the room that a save wants, a second from now
 
 Limits = tuple[Cgroup | None, int | None]  # with MEM_LIMIT
 OnReading = Callable[[Headroom, float], None]  # with the rate at which the room is going
@@ -58,7 +60,7 @@ class Lookout:
         self._cgroup, self._declared = limits
         self.kernels: dict[Precaution, Observed] = {}  # The loop replaces this, never changes it.
         self.woken = threading.Event()
-        self._trend, self._is_dozing = Trend(), False
+        self._trend, self._lateness, self._is_dozing = Trend(), Lateness(), False
         self._first_sizes: dict[int, int] = {}  # of workers
         self._most_room, self._danger_at = -math.inf, 0.0
 
@@ -68,6 +70,12 @@ class Lookout:
             self.woken.set()
 
     def run(self) -> None:
+        try:
+            self._watch()
+        finally:
+            set_urgent(self, False)
+
+    def _watch(self) -> None:
         while self.kernels:
             self.woken.clear()
             now, rate = self._read()
@@ -75,7 +83,7 @@ class Lookout:
             if self._is_in_danger(now, rate):
                 self._danger_at = time.monotonic()
                 if due := self._due(now):
-                    Episode(due, lambda: self.kernels, self._read).run()
+                    Episode(due, lambda: self.kernels, self._read, self._lateness).run()
                     self._most_room = self._read()[0].room
             elif time.monotonic() - self._danger_at > _USEFUL_SECONDS:
                 for each in filter(lambda kernel: kernel.has_save, self.kernels):
@@ -83,7 +91,8 @@ class Lookout:
             self._rest(now, rate)
 
     def _is_in_danger(self, now: Headroom, rate: float) -> bool:
-        return now.room < now.size / 2 and now.room - rate * _LEAD_SECONDS < now.wanted
+        lead = _LEAD_SECONDS + self._lateness.seconds
+        return now.room < now.size / 2 and now.room - rate * lead < now.wanted
 
     def _due(self, now: Headroom) -> list[Precaution]:
         """Those that run come first, since the others lose nothing by waiting."""
@@ -109,13 +118,17 @@ class Lookout:
         if any(seen.is_active for seen in self.kernels.values()) or rate > now.size / 100:
             self._is_dozing = False
         least = _IDLE_SECONDS if self._is_dozing else _SHORTEST_SECONDS
-        self.woken.wait(min(max(seconds, least), _LONGEST_SECONDS))
+        self._lateness.expect_in(seconds := min(max(seconds, least), _LONGEST_SECONDS))
+        self.woken.wait(seconds)
 
     def _read(self) -> tuple[Headroom, float]:
         now = read_headroom(self._cgroup, self._declared, self._declared_use)
         for each in self.kernels:
             each.schedule.note_room(now)
         rate = self._trend.rate_with(now)
+        self._lateness.note_reading()
+        is_active = any(seen.is_active for seen in self.kernels.values())
+        set_urgent(self, is_active and now.room - rate < _URGENT_ROOMS * now.wanted)
         self._on_reading(now, rate)
         return now, rate
 
@@ -129,5 +142,5 @@ class Lookout:
                 size = size_alone(worker)
                 self._first_sizes[worker] = min(earlier.get(worker, own), size)
                 family += size - self._first_sizes[worker]
-            total += max(family, seen.used) if seen.has_workers else family
+            total += max(family, seen.used) if seen.workers else family
         return total

@@ -26,7 +26,7 @@ class Observed:
     cgroup: Cgroup | None
     declared_limit: int | None
     used: int
-    has_workers: bool
+    workers: frozenset[int]
     is_active: bool  # It runs a cell, or has just grown.
     work: Work | None
 

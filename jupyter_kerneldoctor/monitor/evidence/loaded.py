@@ -1,18 +1,16 @@
-"""This module adds what the kernel's environment says about a death. It reads the disk."""
+"""This module adds what the loaded libraries say about a death. It reads the disk."""
 
 from collections.abc import Sequence
 
 from ...diagnosis.libraries import library_in_path
 from ...incidents.draft import IncidentDraft
 from ...model import Culprit, Finding
-from ...system.installs.changes import recent_changes
 from ...system.installs.numpy_builds import knows_only_numpy_1
 
 
-def with_installed(draft: IncidentDraft, started: float, mapped: Sequence[str]) -> IncidentDraft:
+def with_loaded(draft: IncidentDraft, mapped: Sequence[str]) -> IncidentDraft:
     evidence = draft.evidence
     return draft.with_evidence(
-        changes=recent_changes(evidence.runtime, started, draft.time),
         loaded_libraries=tuple(dict.fromkeys(filter(None, map(library_in_path, mapped)))),
     ).with_findings(_built_for_numpy_1(evidence.culprit, mapped))
 
