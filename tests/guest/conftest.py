@@ -8,7 +8,6 @@ import pytest
 
 MB = 1 << 20
 V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
-once = pytest.mark.skipif(not V2, reason="it uses no cgroup, and has run in the other guest")
 
 
 @pytest.fixture(autouse=True)
