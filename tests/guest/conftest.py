@@ -1,6 +1,7 @@
 """These tests change cgroups and exhaust memory. They run only in a throw-away guest."""
 
 import os
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -14,6 +15,9 @@ V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 def _only_in_a_guest():
     if os.environ.get("KERNELDOCTOR_THROWAWAY_GUEST") != "1":
         pytest.fail("run these with scripts/test-in-guest, never on a machine that matters")
+    yield
+    log = subprocess.run(["dmesg", "--read-clear"], capture_output=True, text=True).stdout
+    print("", *(line[:140] for line in log.splitlines() if "Killed process" in line), sep="\n")
 
 
 class Box:

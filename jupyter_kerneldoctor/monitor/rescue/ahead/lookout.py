@@ -104,7 +104,9 @@ class Lookout:
             for each, seen in kernels.items()
             if seen.work and not (each.is_closed or each.forker)
             if each.schedule.is_due(seen.work, now.room, moment)
-            if now.hard_room > room_for_fork(seen.used) and self._is_at_risk(seen, now)
+            # A fork that is still there at the kill keeps the memory, and Linux may kill again.
+            if now.hard_room > room_for_fork(seen.used) * (1 + each.has_save)
+            if self._is_at_risk(seen, now)
         ]
         return sorted(due, key=lambda each: not kernels[each].is_active)
 
