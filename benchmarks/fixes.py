@@ -48,7 +48,8 @@ def try_case(case, folder, manager=None):
         assert listing(managed.prefix) == before, "the environment was changed"
         if fix := result["fix"]:
             is_cell = fix["command"].startswith(("%", "import "))
-            is_cell or managed.run(fix["command"])
+            if not is_cell:
+                managed.run(fix["command"])
             managed.sync()
             kernel, may_raise = server.kernel(name), "ordinary exception" in result["summary"]
             for cell in [fix["command"]] * is_cell + (cells or ["1"]):

@@ -80,6 +80,11 @@ class Home:
         (folder / "kernel.json").write_text(json.dumps(spec))
         return name
 
+    def records(self):
+        """Incidents, flight records and saves. Which packages worked is always kept."""
+        kept = self.data.glob("kerneldoctor/*/*")
+        return [e for e in kept if e.parent.name != "environments" and e.name != "CACHEDIR.TAG"]
+
     def cli(self, *words, **options):
         return subprocess.run(
             [*COMMAND, *map(str, words)],

@@ -51,7 +51,8 @@ def with_package_details(diagnosis: Diagnosis, evidence: Evidence) -> Diagnosis:
         is_listed = libraries.is_known_package(caller.package)
         fix = _fix(text, Request("upgrade", (caller.package,) * is_listed), commands)
         is_general = diagnosis.category in ("memory-fault", "failed-assertion")
-        (first if is_general and culprit.package in FOUNDATIONS else later).append(fix)
+        is_likelier = culprit.package in FOUNDATIONS and caller.package not in FOUNDATIONS
+        (first if is_general and is_likelier else later).append(fix)
     # A package that was replaced under the running kernel may need only a restart.
     ahead = int(any(each.since_start and each.is_involved for each in evidence.changes))
     own = diagnosis.fixes

@@ -21,6 +21,7 @@ _WINDOWS_SYSTEM = re.compile(
     r"\.(?:dll|exe)$|\\DLLs\\\w+\.pyd$"
 )
 _MACOS_SYSTEM = re.compile(r"^/usr/lib/(?:dyld$|.*\.dylib$)|^/System/Library/|/Python\d?$")
+_PASSES_CALLS_ON = re.compile(r"(?:lib)?(?:[gi]?omp|vcomp|tbb|gfortran)|_cffi_backend")
 _INTERPRETER_LOOP = re.compile(r"_?PyEval_EvalFrame|_TAIL_CALL_")
 # A library's own way of reporting a failure says nothing of where it failed.
 _REPORTING = re.compile(
@@ -102,6 +103,7 @@ def find_caller(
 ) -> Culprit | None:
     """Return the next package on the way from the culprit to the user's code."""
     paths = [frame.library or "" for frame in library_frames(native)]
+    paths = [each for each in paths if not _PASSES_CALLS_ON.match(os.path.basename(each))]
     paths += [frame.file for frame in beneath_users_code(python)]
     owners = find_owners(paths := list(dict.fromkeys(paths))[:_MOST_CALLERS], runtime)
     others = (

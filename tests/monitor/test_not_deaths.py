@@ -17,7 +17,7 @@ def stored_after_shutdown(server):
     """The server finishes its verdicts before it exits, so this misses none."""
     server.stop()
     assert server.process.returncode == 0
-    return [e for e in server.home.data.glob("kerneldoctor/*/*") if e.name != "CACHEDIR.TAG"]
+    return server.home.records()
 
 
 def test_interrupt_restart_and_shutdown(home, start_server):

@@ -54,4 +54,4 @@ def test_the_menus_shut_down_saves_nothing(home, start_server):
     after_long_work(server.kernel())
     server.request("POST", "api/shutdown")
     server.process.wait()
-    assert list(home.data.glob("kerneldoctor/*/*")) == []
+    assert home.records() == []

@@ -144,7 +144,7 @@ def test_interrupt_restart_and_shutdown_are_no_deaths(home, start_server, is_sto
     assert (home.root / "ended well").exists()
     start_cell(server.kernel())
     server.stop()
-    assert not list(home.data.glob("kerneldoctor/*/*"))
+    assert not home.records()
 
 
 def test_the_commands(home, start_server):

@@ -60,7 +60,7 @@ def test_the_diagnosis_is_printed_and_stored(home, load_victim, runner):
 def test_a_good_run_leaves_nothing(home, runner):
     result = run(home, runner, WRITES)
     assert (result.returncode, result.stdout) == (0, "native output")
-    assert list(home.data.glob("kerneldoctor/*/*")) == []
+    assert home.records() == []
 
 
 def test_settings_come_from_the_config_file(home):

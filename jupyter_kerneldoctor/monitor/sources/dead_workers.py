@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 
 from ...diagnosis.parsing.dumps import Dump, last_dump
 from ...diagnosis.parsing.exit_status import exit_of
-from ...model import Exit
+from ...model import Exit, WorkerMemory
 from ...probe.protocol import FORK_NAME
 from ...probe.worker_dumps import SLOT_BYTES, open_dumps
 from ...system.linux.procfs import read_stat, read_text
 from ...system.linux.threads import id_inside
 from ...system.memory.oom import has_ended
 from ...system.memory.track import Reading
+from ...system.memory.usage import size_alone
 from ..state.events import WorkerEnded
 
 _MOST_DUMPS = 512
@@ -33,12 +34,24 @@ def zombies(kernel: int, pids: Sequence[int]) -> Iterator[WorkerEnded]:
                 yield WorkerEnded(id_inside(pid, pid), status, "zombie", command, name, pool)
 
 
-def lost_to_oom_killer(before: Reading | None, now: Reading) -> Iterator[WorkerEnded]:
-    """Yield the largest worker if it vanished as the OOM counter rose. It is judged later."""
-    largest = before.usage.largest_worker if before else None
-    if before and largest and before.oom_counter != now.oom_counter and has_ended(largest.pid):
-        killed, pool = Exit(signal="SIGKILL"), _pool_of(largest.pid)
-        yield WorkerEnded(largest.pid, killed, "loss", largest.name or "", pool=pool)
+class LostWorker:
+    """This finds the largest worker, if it went as the OOM counter rose. It is judged later."""
+
+    def __init__(self) -> None:
+        self._last: Reading | None = None
+        self._dying: WorkerMemory | None = None  # A large process takes a while to end.
+
+    def after(self, reading: Reading) -> Iterator[WorkerEnded]:
+        before, self._last = self._last, reading
+        if before and before.oom_counter != reading.oom_counter:
+            self._dying = self._dying or before.usage.largest_worker
+        if (worker := self._dying) and has_ended(worker.pid):
+            self._dying, killed = None, Exit(signal="SIGKILL")
+            yield WorkerEnded(
+                worker.pid, killed, "loss", worker.name or "", pool=_pool_of(worker.pid)
+            )
+        elif worker and size_alone(worker.pid):
+            self._dying = None
 
 
 def dumped(path: str) -> list[WorkerEnded]:

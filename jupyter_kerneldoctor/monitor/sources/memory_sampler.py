@@ -43,7 +43,7 @@ class MemorySampler:
         self._family: dict[int, float] = {}  # when each was first seen
         self._small: set[int] = set()  # those of the family that are not worth measuring
         self._listed_at, self._newest_id = -math.inf, ""
-        self._last: Reading | None = None
+        self._lost = dead_workers.LostWorker()
         self._zombies: set[WorkerEnded] = set()
 
     def sample(self, request: SampleRequest, fresh: bool = False) -> Sampled:
@@ -57,14 +57,13 @@ class MemorySampler:
         return Sampled(reading, time.thread_time() - started, looks_held, tuple(ended))
 
     def _ended_workers(self, request: SampleRequest, reading: Reading) -> list[WorkerEnded]:
-        last, self._last = self._last, reading
         unmeasured = [*self._family.keys() - reading.usage.workers - self._small]
         zombies, seen = {*dead_workers.zombies(request.pid, unmeasured)}, self._zombies
         self._zombies = zombies
         ended = [*zombies & seen]  # A parent that does wait has the fuller account.
         if request.worker_dumps and (self._family or request.may_have_new_workers):
             ended += dead_workers.dumped(request.worker_dumps)
-        return [*ended, *dead_workers.lost_to_oom_killer(last, reading)]
+        return [*ended, *self._lost.after(reading)]
 
     def _read(self, request: SampleRequest, fresh: bool) -> Reading | None:
         if self._process is None or self._process.pid != request.pid:

@@ -114,7 +114,9 @@ function canBeTried(incident: WholeIncident): boolean {
     return complete && (kind === 'death' || kind === 'worker');
   }
   const hasFailedToStart = kind === 'death' && phase === 'startup';
-  return complete && !!runtime.version && (hasFailedToStart || diagnosis.cause === 'handler-raised');
+  return (
+    complete && !!runtime.version && (hasFailedToStart || diagnosis.cause === 'handler-raised')
+  );
 }
 
 function Notes({ incident }: { incident: Incident }) {

@@ -93,7 +93,8 @@ export function TrialsView({ incident }: { incident: WholeIncident }) {
         ) : (
           <>
             {start('find-fix', trans.__('Find a fix…'))}
-            {incident.history.cells.length > 0 && start('minimize', trans.__('Shorten to a script…'))}
+            {incident.history.cells.length > 0 &&
+              start('minimize', trans.__('Shorten to a script…'))}
           </>
         )}
       </div>
