@@ -155,7 +155,7 @@ class Installed:
     is_native: bool = False  # Only conda has it.
     is_in_user_site: bool = False
     hides: str | None = None  # the version that the environment has, behind the user's copy
-    declared: tuple[str, ...] | None = None  # the options for the part of the project that has it
+    declared: tuple[str, ...] | None = None  # If the user asked for it: a project's options for it.
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,10 @@ class Managed:
             "MAMBA_REGISTER_ENVS": "false",
             "POETRY_VIRTUALENVS_IN_PROJECT": "true",
             "POETRY_KEYRING_ENABLED": "false",
-            "PIXI_TLS_ROOT_CERTS": "all",
+            "PIXI_TLS_ROOT_CERTS": "system",
         }
+        if certificates := os.environ.get("SSL_CERT_FILE"):  # mamba would use only its own.
+            self.variables["MAMBA_SSL_VERIFY"] = certificates
         self._make(list(packages), python)
 
     @property
@@ -82,6 +84,10 @@ class Managed:
         if manager == "pixi":
             self.prefix = self.folder / ".pixi" / "envs" / "default"
             self.run(["pixi", "init", "--channel", "conda-forge"])
+            # pixi would ask a service of its own for PyPI's names of conda's packages.
+            (names := self.folder / "names.json").write_text("{}")
+            manifest, own = self.folder / "pixi.toml", f'conda-pypi-map.conda-forge = "{names}"'
+            manifest.write_text(manifest.read_text().replace("channels =", f"{own}\nchannels ="))
             self.run(["pixi", "add", f"python={python}", *packages])
         elif manager in OF_CONDA:
             create = [manager, "create", "-qy", "-p", self.prefix, "-c", "conda-forge"]

@@ -85,7 +85,7 @@ class FixFinder:
     def _try(self, plan: Plan) -> Json | None:
         """Return the result, if the search is over."""
         if not (attempt := self._prepare(plan)):
-            self._pending[:0] = narrower(plan, None, is_too_new=False)
+            self._pending[:0] = narrower(plan, None, had_error=False)
             return None
         self._attempts.fetch_ahead(self._pending)
         outcome = self._run(attempt, plan.is_fetched)

@@ -1,4 +1,4 @@
-"""Searches between a release that dies and one that is too new for the code."""
+"""Chooses the next release to try, after one that the code does not run with."""
 
 import itertools
 from dataclasses import replace
@@ -10,12 +10,16 @@ from .experiments import Plan
 _MOST_HALVINGS = 5
 
 
-def narrower(plan: Plan, version: str | None, is_too_new: bool) -> list[Plan]:
+def narrower(plan: Plan, version: str | None, had_error: bool) -> list[Plan]:
     """Return the next plan, if there is one. `version` is None if this one found no release."""
+    if plan.package and plan.experiment.version in ("older", "old"):
+        # That release has a fault of its own, which the one before may not have.
+        further = replace(plan, parts=(f"{plan.package.name}<{version}",), halvings=1)
+        return [further] if had_error and version and not plan.halvings else []
     if not (plan.package and plan.experiment.version == "newer") or plan.halvings == _MOST_HALVINGS:
         return []
     try:
-        if is_too_new:
+        if had_error:
             low = plan.between[0] if plan.between else Version(plan.package.version or "")
             high = Version(version or "")
         elif plan.between:

@@ -71,7 +71,7 @@ EXITS = {
 def test_a_native_package_is_tried_in_a_clone(manager, tmp_path):
     death, result, _ = try_case(NATIVE, tmp_path, manager)
     assert (death["culprit"]["package"], death["caller"]["package"]) == ("geos", "shapely")
-    assert result["fix"]["command"].startswith(manager)
+    assert result["fix"] and result["fix"]["command"].startswith(manager), result
 
 
 @pytest.mark.parametrize("manager", ["uv-project", "poetry"])

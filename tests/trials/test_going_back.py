@@ -57,4 +57,4 @@ def test_find_fix_narrows_it_to_one_package(home, start_server):
     index, _, _ = after_an_upgrade(home, start_server)
     result = find_fix(home, **index.variables)
     assert [trial["change"] for trial in result["trials"]] == ["engine 1.0"]
-    assert result["fix"]["command"].endswith("python engine==1.0")
+    assert result["fix"]["command"].endswith(" install engine==1.0")

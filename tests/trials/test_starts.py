@@ -1,6 +1,7 @@
 """`find-fix` for kernels that fail before any cell, and for what a kernel inherits."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.trials.own_index import OwnIndex
 pytestmark = pytest.mark.heavy
 
 
-def failed_start(server, name="python3"):
+def failed_start(server, name):
     death = server.wait_for_incident(kernel_id=server.start_session(name))
     server.end_all_kernels()
     return death
@@ -21,13 +22,16 @@ def test_only_the_file_that_is_at_fault_is_renamed(home, start_server):
     (home.root / "random.py").write_text("import helper")
     (home.root / "my_random.py").write_text("mine")
     (home.root / "wave.py").write_text("")
-    failed_start(server)
+    name = home.add_kernelspec(
+        "old", [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
+    )
+    failed_start(server, name)
     assert "had not run any cell" in home.cli("minimize", "--yes").stderr
     subprocess.run(find_fix(home)["fix"]["command"], shell=True, check=True)
     assert sorted(each.name for each in home.root.glob("*.py")) == [
         *("my_my_random.py", "my_random.py", "wave.py")
     ]
-    server.kernel().run("1")
+    server.kernel(name).run("1")
     assert "starts now" in find_fix(home)["summary"]
 
 
@@ -35,7 +39,7 @@ def test_a_release_that_stops_the_start(home, start_server):
     index = OwnIndex(home, {"comm": {"0.0.1": "raise OSError('too old')"}})
     index.install("comm==0.0.1")
     server = start_server()
-    assert "needs comm" in failed_start(server, "env")["diagnosis"]["fixes"][0]["text"]
+    assert "with comm" in failed_start(server, "env")["diagnosis"]["fixes"][0]["text"]
     index.variables = {}
     index.paste(find_fix(home)["fix"]["command"])
     server.kernel("env").run("1")

@@ -14,6 +14,7 @@ from .packages import Package, conda_packages, python_packages
 
 _RECORD_HEAD = 8192
 _CHANNEL = re.compile(r'"channel"\s*:\s*"([^"]*)"')
+_SPECS = re.compile(r"^# update specs:.*", re.MULTILINE)
 _PLATFORM = re.compile(r"/(?:noarch|(?:linux|osx|win)-\w+)/?$")
 # The address of any other channel may hold a token, and the user's configuration has it anyway.
 _PUBLIC_CHANNEL = re.compile(r"(?:https://conda\.\w+\.org/)?(\w[\w-]*)|(file://.*)")
@@ -47,6 +48,9 @@ def _inventory(
     sites: tuple[str, ...], prefix: str, project: Project | None, _times: tuple[float, ...]
 ) -> tuple[Installed, ...]:
     condas = {each.name: each for each in conda_packages(prefix)} if prefix else {}
+    # conda has some under two spellings, and only the one that the user asked for can be moved.
+    asked = _words_asked(prefix, project)
+    by_preference = sorted(condas.values(), key=lambda each: each.name not in asked)
     found: dict[str, Installed] = {}
     for site in sites:
         # Where pip has installed over conda, the records of both can lie side by side.
@@ -55,15 +59,21 @@ def _inventory(
                 if first.is_in_user_site and not (first.hides or _USER_SITE.search(site)):
                     found[package.name] = replace(first, hides=package.version)
             elif package.name[:1].isalnum():  # pip leaves `~umpy` behind when it is interrupted.
-                found[package.name] = _of_python(package, prefix, condas.values())
+                found[package.name] = _of_python(package, prefix, by_preference)
     taken = {*found, *(normalise(each.conda_name or "") for each in found.values())}
     natives = (each for each in condas.values() if normalise(each.name) not in taken)
     found |= {each.name: replace(_of_conda(each), is_native=True) for each in natives}
-    declared = declared_packages(project) if project else {}
+    declared = declared_packages(project) if project else dict.fromkeys(map(normalise, asked), ())
     return tuple(
         replace(each, declared=declared.get(normalise(each.conda_name or each.name)))
         for each in found.values()
     )
+
+
+def _words_asked(prefix: str, project: Project | None) -> set[str]:
+    history = read_text(os.path.join(prefix, "conda-meta", "history"))
+    asked = read_text(project.manifest) if project else " ".join(_SPECS.findall(history))
+    return set(re.findall(r"[\w-]+", asked))
 
 
 def _of_python(package: Package, prefix: str, condas: Iterable[Package]) -> Installed:

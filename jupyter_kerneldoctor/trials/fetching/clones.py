@@ -2,16 +2,21 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ...diagnosis.package_commands import PackageCommands, Request
 from ...model import Installed, Project, Runtime
+from ...system.installs.disk import read_text
 from ...system.installs.packages import conda_packages
 from .programs import Programs, Unavailable
 
 _NOT_OF_THE_ENVIRONMENT = ("pkgs", "envs", "conda-bld")  # in a base environment
+_PIXI_SETTINGS = os.path.join(".pixi", "config.toml")
+_DETACHED = re.compile(r"^detached-environments.*", re.MULTILINE)
 
 
 def clone_with(
@@ -43,16 +48,11 @@ def _copy_of_project(runtime: Runtime, project: Project, folder: str) -> Runtime
     """pixi makes the environment again from its lock file and its cache."""
     source, name = os.path.split(project.manifest)
     os.mkdir(os.path.join(folder, ".pixi"))
-    for each in (name, "pixi.lock", os.path.join(".pixi", "config.toml")):
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copyfile(os.path.join(source, each), os.path.join(folder, each))
-    with open(os.path.join(folder, ".pixi", "config.toml"), "a+", encoding="utf-8") as file:
-        file.seek(0)
-        settings = file.read()
-        file.truncate(0)
-        if "detached-environments" not in settings:
-            settings = f"detached-environments = false\n{settings}"
-        file.write(settings)
+    for each in (name, "pixi.lock"):
+        shutil.copyfile(os.path.join(source, each), os.path.join(folder, each))
+    settings = _DETACHED.sub("", read_text(os.path.join(source, _PIXI_SETTINGS)))
+    inside = f"detached-environments = false\n{settings}"  # so that it goes with the folder
+    Path(folder, _PIXI_SETTINGS).write_text(inside, "utf-8", "surrogateescape")
     prefix = os.path.join(folder, ".pixi", "envs", project.environment or "default")
     copy = replace(project, manifest=os.path.join(folder, name))
     return replace(runtime, prefix=prefix, project=copy, restriction=None)

@@ -11,10 +11,11 @@ from ...diagnosis.package_commands import PackageCommands, Request, Verb, Wanted
 from ...model import Installed, Runtime
 from ...system.installs.disk import has_content
 from ...system.installs.inventory import inventory
+from ...system.installs.requirements import Requirements
 from ..leftovers import remove_folder
 from ..trial import Change
 from .clones import clone_with
-from .programs import Programs, Unavailable
+from .programs import Conflict, Programs, Unavailable
 from .wheels import Pins, Wheels, as_requirements
 
 
@@ -80,7 +81,7 @@ class Fetcher:
         change, cloned, others = Change(), dict[str, str](), 0
         if for_clone:
             wanted = replace(request, requirements=tuple(for_clone))
-            prefix = clone_with(wanted, self._runtime, self._packages, self._programs, folder)
+            prefix, wanted = self._clone(wanted, folder)
             change, (cloned, others) = Change(prefix=prefix), self._changed_in(prefix, wanted)
         pins = {**cloned, **wheels}
         if not is_narrowing and frozenset(pins.items()) in self._tried:
@@ -98,6 +99,32 @@ class Fetcher:
         )
         requests = tuple(each for each in both if each.requirements)
         return Fetched(change, folder, pins, requests, others, self._risk(wheels))
+
+    def _clone(self, request: Request, folder: str) -> tuple[str, Request]:
+        """Return the clone, and what it took. The user's pin on a neighbour may have to go too."""
+
+        def clone(wanted: Request) -> tuple[str, Request]:
+            place = tempfile.mkdtemp(dir=folder)
+            return clone_with(wanted, self._runtime, self._packages, self._programs, place), wanted
+
+        try:
+            return clone(request)
+        except Conflict:
+            if request.verb != "install" or not (pinned := self._pinned_neighbours(request)):
+                raise
+        freed = (f"{name}>=0" for name in pinned)
+        return clone(replace(request, requirements=(*request.requirements, *freed)))
+
+    def _pinned_neighbours(self, request: Request) -> list[str]:
+        names = {self._wanted(each).name for each in request.requirements}
+        requirements = Requirements(self._packages, self._runtime)
+        needed = requirements.with_needed(names)
+        return [
+            each.name
+            for each in self._packages
+            if each.declared is not None and each.name not in (*names, "python", "pip")
+            if each.name in needed or names.intersection(requirements.with_needed([each.name]))
+        ]
 
     def _resolve(self, request: Request, requirements: list[str]) -> dict[str, str]:
         if not requirements:

@@ -11,6 +11,7 @@ from ...system.child_process import Child
 from ..refusal import Cancelled
 
 _LONGEST_SECONDS = 1800
+_CONFLICT = "No such release fits the other packages."
 _REASONS = {
     r"No space left|Disk quota exceeded": "The disk has no room for it.",
     r"NewConnectionError|ProxyError|SSLError|CondaHTTPError|Download error|dns error|Could not "
@@ -18,9 +19,7 @@ _REASONS = {
     r"|network (?:was disabled|connectivity)|timed out|HTTP (?:error )?[45]\d\d": (
         "It could not be fetched, because the package index did not provide it."
     ),
-    r"ResolutionImpossible|conflict|[Cc]annot (?:solve|be installed)|installable|Unsatisfiable": (
-        "No such release fits the other packages."
-    ),
+    r"ResolutionImpossible|conflict|[Cc]annot solve|installable|Unsatisfiable": _CONFLICT,
     r"No matching distribution|No solution found|PackagesNotFound|does not exist|No candidates": (
         "No such release was found that is ready-built for this Python."
     ),
@@ -32,6 +31,10 @@ _NOT_REGISTERED = {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false
 
 class Unavailable(Exception):
     pass
+
+
+class Conflict(Unavailable):
+    """The other packages do not allow it."""
 
 
 class Programs:
@@ -53,7 +56,8 @@ class Programs:
         if not ending:
             raise Unavailable("Fetching it took too long.")
         if ending.code != 0:
-            raise Unavailable(reason_for(child.output))
+            reason = reason_for(child.output)
+            raise Conflict(reason) if reason == _CONFLICT else Unavailable(reason)
         return child.output
 
 
