@@ -218,11 +218,11 @@ class Server(Client):
 
     def kernel(self, name="python3", notebook=None):
         """Jupyter picks ports long before the kernel binds them, and a parallel test may take one.
-        The kernel is then restarted on others, and the websocket never opens."""
+        The kernel is then restarted on others, and the websocket never opens or is dropped."""
         earlier = self.console.stat().st_size
         try:
             return super().kernel(name, notebook)
-        except websocket.WebSocketTimeoutException:
+        except (websocket.WebSocketTimeoutException, ConnectionResetError):
             if b"Address already in use" not in self.console.read_bytes()[earlier:]:
                 raise
         return super().kernel(name)

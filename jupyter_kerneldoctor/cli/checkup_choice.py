@@ -37,8 +37,8 @@ def kernels_to_check(wanted: str | None, cwd: str) -> list[Choice]:
         stored = find_stored(open_store(), wanted)
     except CommandError:
         names = ", ".join(installed) or "none"
-        message = f"no kernel is called {wanted!r}, and it names no Python or one incident"
-        raise CommandError(f"{message}; the kernels are: {names}", 2) from None
+        message = f"no kernel is called {wanted!r}; there are: {names}"
+        raise CommandError(f"{message}. It is no Python or incident either.", 2) from None
     incident = from_json(Incident, stored)
     if choice := _of_incident(incident, cwd) or installed.get(incident.kernel.name or ""):
         return [choice]

@@ -16,12 +16,13 @@ from jupyter_kerneldoctor.model import (
     RanCell,
     Runtime,
 )
+from jupyter_kerneldoctor.system.installs.inventory import inventory
 from jupyter_kerneldoctor.trials.experiments import plans_for
 from jupyter_kerneldoctor.trials.fixing import clean_runs_needed
-from jupyter_kerneldoctor.trials.other_versions import why_not_replaceable
 from jupyter_kerneldoctor.trials.refusal import NoTrials
 from jupyter_kerneldoctor.trials.slices import slices, without
 from jupyter_kerneldoctor.trials.steps import steps_of
+from tests.system.installs.layouts import pip_install
 
 
 def incident_of(*sources, line=1, kind="death", **history):
@@ -135,20 +136,16 @@ def test_a_rarer_crash_needs_more_clean_runs():
     assert clean_runs_needed(1, 45) is None
 
 
-def test_versions_for_pip_and_a_copy_for_conda(tmp_path):
-    for name, installer in (("numpy-2.1.3", "pip"), ("pyarrow-0.17.1", "conda")):
-        (tmp_path / f"{name}.dist-info").mkdir()
-        (tmp_path / f"{name}.dist-info" / "INSTALLER").write_text(installer)
+def test_versions_are_tried_with_the_likeliest_first(tmp_path):
+    pip_install(tmp_path, "numpy", "2.1.3", ["numpy/__init__.py"])
+    pip_install(tmp_path, "reader", "0.17.1", ["reader/__init__.py"], requires=["numpy"])
     incident = replace(
-        incident_of("import pyarrow", "pyarrow.f()"),
-        runtime=Runtime(prefix="/my env", import_path=(str(tmp_path),)),
-        changes=(Change("numpy", "2.1.3", 60, False),),
+        incident_of("import reader", "reader.f()"),
+        runtime=Runtime(import_path=(str(tmp_path),)),
+        changes=(Change("numpy", "2.1.3", 60, False, "2.0.2", is_involved=True),),
     )
-    earlier = [{"culprit": {"package": "numpy", "version": "2.0.2"}}]
-    plans = plans_for(incident, tuple(steps_of(incident)), builtin_catalogue(), earlier)
-    assert [plan.requirement for plan in plans if plan.package] == [
-        *("numpy==2.0.2", "pyarrow>0.17.1", "pyarrow<0.17.1", "pyarrow<0.17"),
-        *("numpy<2", "numpy>2.1.3"),
+    plans = plans_for(incident, inventory(incident.runtime), (), builtin_catalogue())
+    assert [plan.parts[0] for plan in plans if plan.is_fetched] == [
+        *("numpy==2.0.2", "reader>0.17.1", "numpy<2"),
+        *("reader<0.17.1", "reader<0.17", "numpy>2.1.3"),
     ]
-    reasons = [why_not_replaceable(plan.package, incident.runtime) for plan in plans[-3:-1]]
-    assert "--clone '/my env'" in reasons[0] and reasons[1] is None
