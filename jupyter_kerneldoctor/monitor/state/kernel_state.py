@@ -11,6 +11,7 @@ from ...serial import Json
 from ...system.inspection import Inspection
 from ...system.memory.track import MemoryTrack
 from . import events
+from .cell_frames import users_frames
 from .cell_log import CellLog, Run, latest_runs
 from .events import Event, Sees
 from .output import CapturedOutput
@@ -93,6 +94,8 @@ class KernelState:
                     else each.size
                     for each in variables
                 }
+            case events.StackSeen(frames) if frames and self._is_beside_cell(frames):
+                pass
             case events.StackSeen(frames):
                 self.last_seen_stack = frames
             case events.ArgumentsSeen():
@@ -150,6 +153,11 @@ class KernelState:
         """Free the memory that the evidence takes, once the incident is filed."""
         self.cells, self.memory, self.exit_inspection = CellLog(), MemoryTrack(), None
         self.inherited_runs = ()
+
+    def _is_beside_cell(self, frames: tuple[PythonFrame, ...]) -> bool:
+        """A signal for the stack can land on one of Jupyter's threads, and a kill can cut the
+        answer short. The stack that was seen before then says more."""
+        return bool(self.cells.running and self.last_seen_stack and not users_frames(frames))
 
     def _finish_cell(self, event: events.CellFinished) -> None:
         self.just_finished = self.cells.finish(
