@@ -17,7 +17,9 @@ class KernelDoctor(Configurable):
         True, help="Keep the source of cells. Without it there is no script to reproduce a crash."
     ).tag(config=True)
     cell_message = Bool(
-        True, help="Show the cause, the line and the first fix as an error in the cell that died."
+        True,
+        help="Show the cause, the line and the first fix in the cell that died. In VS Code, also "
+        "show dead workers, hangs and memory warnings in the running cell.",
     ).tag(config=True)
     hold_seconds = Float(
         3,

@@ -321,6 +321,7 @@ class RanCell:
     interrupted: bool = False
     cut: bool = False  # the source was too long to keep whole
     stopped_at: int | None = None  # the line of the statement that raised, if that is known
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -531,6 +532,7 @@ class Rescue:
     expires: float | None = None
     is_from_before: bool = False  # It was made ahead of a death or a shutdown, and not at a crash.
     reset: tuple[str, ...] = ()  # what restores could not make as it was, outside the variables
+    restored_into: str | None = None  # the id of that kernel's life, until it ends
 
 
 @dataclass(frozen=True)
@@ -575,10 +577,11 @@ class Incident:
     arguments: tuple[Argument, ...] = ()
     changes: tuple[Change, ...] = ()
     rescue: Rescue | None = None  # for a death or a shutdown, once it is known
-    kernel_ended: bool = False  # for a warning
+    kernel_ended: bool = False  # for a warning, a worker or a hang
     worker: Worker | None = None
     hang: Hang | None = None
     activity: Activity | None = None
     proven_fix: Fix | None = None  # also the first of the diagnosis's
     reproducer: Reproducer | None = None
     caller: Culprit | None = None  # the package that called the culprit
+    in_console: bool = False  # A console can have a notebook's path.

@@ -27,6 +27,7 @@ AUDIENCES = (
 _FIELD = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _PART = re.compile(r"\[([^\[\]{}]*\{[^\[\]]*)\]|" + _FIELD.pattern)
 _ARGUMENT = re.compile(r"[\w/][\w .:/\\@+-]{0,240}", re.ASCII)
+_PHRASE = re.compile(r"[a-z]+ ")
 _TRUSTED = ("python", "prefix")
 _NEVER_CUT = ("place", "called_from", "detail")  # A library's own message is the best clue.
 
@@ -81,8 +82,11 @@ def _shorten(name: str, value: str, width: int) -> str:
     value = value.rstrip(".") or value
     if len(value) <= width:
         return value
-    # The end of a path is the part that people know.
-    return "…" + value[1 - width :] if name in ("file", "program") else value[: width - 1] + "…"
+    # The end of a path is the part that people know. A hang's `program` is a phrase.
+    if name == "file" or (name == "program" and not _PHRASE.match(value)):
+        return "…" + value[1 - width :]
+    words = value[:width].rpartition(" ")[0].rstrip(",")
+    return (words if len(words) > width // 2 else value[: width - 1]) + "…"
 
 
 def fixes(advice: Sequence[Advice], values: Mapping[str, str], evidence: Evidence) -> list[Fix]:

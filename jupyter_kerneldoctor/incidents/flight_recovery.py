@@ -14,7 +14,7 @@ from . import rescue_reasons
 from .draft import IncidentDraft
 from .manager import IncidentManager
 from .output_masking import OutputMasker
-from .past_warnings import outlive_warnings
+from .past_tense import after_kernel, after_restored_kernel
 from .saves import SaveManager, with_save_ahead
 from .store.files import json_files, read_json
 from .store.flights import FlightRecord, flights_folder, is_lost, this_place
@@ -59,7 +59,8 @@ class FlightRecovery:
     def _file_once(self, record: FlightRecord, life_id: str) -> str:
         """File the death, unless its own server or another one has filed it already."""
         incidents = self._incidents
-        outlive_warnings(incidents, record.case.kernel.id, has_kernel_ended=True)
+        after_kernel(incidents, record.case.kernel.id)
+        after_restored_kernel(incidents, life_id)
         for filed in incidents.store.list(kernel_id=record.case.kernel.id):
             if filed["id"].endswith(id_suffix(life_id)):
                 if not filed.get("complete", True):

@@ -18,11 +18,15 @@ from .building import build_incident
 from .draft import IncidentDraft
 from .installed import Past
 from .store.environments import EnvironmentStore
+from .store.flights import HEARTBEAT_SECONDS
 from .store.incidents import IncidentStore, parse_time
 from .trial_results import with_proven_fix
 
 Action = Literal["created", "updated", "deleted"]
 _ORDINALS = ("second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_SET_BY_OTHERS = ("seen", "notebook", "notebook_deleted", "in_console", "rescue")
+# A lost kernel's death is dated by its last flight record, which may be this much too early.
+_SAME_BLOW = timedelta(seconds=2 * HEARTBEAT_SECONDS)
 _GAVE_UP = " Jupyter has given up restarting this kernel."
 
 
@@ -32,13 +36,13 @@ class IncidentManager:
         settings: KernelDoctor,
         warn: Callable[[str], None],
         on_verdict: Sequence[Callable[[Incident], None]],
-        on_change: Callable[[Action, Json], None] = lambda action, incident: None,
         on_delay: Callable[[float], None] = lambda seconds: None,
         store: IncidentStore | None = None,
     ) -> None:
         """Each of `on_verdict` is called once an incident is complete, and on each repeat."""
         self._settings, self._warn = settings, warn
-        self._on_verdict, self._on_change, self._on_delay = on_verdict, on_change, on_delay
+        self._on_verdict, self._on_delay = on_verdict, on_delay
+        self.on_change: list[Callable[[Action, Json], None]] = []
         self.store = store or IncidentStore(warn)
         self.environments = EnvironmentStore(self.store.folder.with_name("environments"))
 
@@ -102,7 +106,10 @@ class IncidentManager:
         fixed = (self.store.get(other["id"]) for other in alike if other.get("proven_fix"))
         incident = with_proven_fix(incident, filter(None, fixed))
         week_ago = parse_time(incident.time) - timedelta(days=7)
-        times = 1 + sum(parse_time(other["time"]) > week_ago for other in alike)
+        recent = [(parse_time(each["time"]), each["kernel"]["id"]) for each in alike]
+        recent = [each for each in recent if each[0] > week_ago]
+        recent.append((parse_time(incident.time), incident.kernel.id))
+        times = _blows(recent) if _can_hit_many(incident) else len(recent)
         if times == 1:
             return incident
         sentence = f" This has happened {times} times this week."
@@ -111,8 +118,9 @@ class IncidentManager:
         return replace(_explained_further(incident, sentence), times_this_week=times)
 
     def _tell(self, action: Action, incident: Json) -> None:
-        with contained("announcing a change"):
-            self._on_change(action, incident)
+        for listener in self.on_change:
+            with contained("announcing a change"):
+                listener(action, incident)
 
 
 class IncidentHandle:
@@ -135,7 +143,7 @@ class IncidentHandle:
             fuller = self._manager.with_recurrence(fuller)
             self._incident = _given_up(fuller) if first.gave_up else fuller
             changes = to_json(self._incident)
-            for name in ("seen", "notebook", "notebook_deleted", "rescue"):  # Others set these.
+            for name in _SET_BY_OTHERS:
                 del changes[name]
             self._manager.update(self.id, changes)
             self._manager.announce(replace(self._incident, count=1))
@@ -178,6 +186,21 @@ class IncidentHandle:
                 self._incident = _given_up(self._incident)
                 diagnosis = to_json(self._incident.diagnosis)
                 self._manager.update(self.id, {"gave_up": True, "diagnosis": diagnosis})
+
+
+def _can_hit_many(incident: Incident) -> bool:
+    is_from_outside = incident.diagnosis.category in ("killed", "out-of-memory")
+    return is_from_outside or incident.kind == "shutdown"
+
+
+def _blows(endings: list[tuple[datetime, str]]) -> int:
+    """Count as one the kernels that ended together, as they do when their server is killed."""
+    blows: list[tuple[datetime, set[str]]] = []
+    for time, kernel_id in sorted(endings):
+        if not blows or time - blows[-1][0] > _SAME_BLOW or kernel_id in blows[-1][1]:
+            blows.append((time, set()))
+        blows[-1][1].add(kernel_id)
+    return len(blows)
 
 
 def _given_up(incident: Incident) -> Incident:

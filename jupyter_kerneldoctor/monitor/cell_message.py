@@ -10,8 +10,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import TYPE_CHECKING, Any
 
 from ..containment import start_thread
+from ..diagnosis.parsing.terminal_text import one_line
 from ..incidents.manager import IncidentHandle
-from ..incidents.report.text import format_for_cell
+from ..incidents.report.text import ERROR_NAME, format_for_cell
 from ..serial import Json
 from .filing.incident_filer import FiledDeath
 from .state.cell_log import Request
@@ -127,10 +128,8 @@ class _Messages:
         )
 
     def error(self, handle: IncidentHandle, request: Request) -> list[bytes]:
-        lines = format_for_cell(handle.incident)
-        name, summary = lines[0].split(": ", 1)
+        lines, summary = format_for_cell(handle.incident), handle.incident.diagnosis.summary
         parent = self._session.msg_header("execute_request") | request._asdict()
-        content = {"ename": name, "evalue": summary, "traceback": lines}
-        metadata = {"kerneldoctor": {"incident": handle.id}}
-        message = self._session.msg("error", content, parent, metadata=metadata)
+        content = {"ename": ERROR_NAME, "evalue": one_line(summary), "traceback": lines}
+        message = self._session.msg("error", content, parent)
         return self._session.serialize(message)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..config import KernelDoctor
 from ..containment import contained, start_thread
 from ..incidents.flight_recovery import FlightRecovery
-from ..incidents.manager import IncidentManager
+from ..incidents.manager import Action, IncidentManager
 from ..incidents.saves import SaveManager
 from ..incidents.store.files import remove_abandoned_writes
 from ..incidents.store.flights import HEARTBEAT_SECONDS, flights_folder
@@ -86,6 +86,7 @@ class KernelMonitor:
         self._open: set[KernelWatcher] = set()
 
     def start(self) -> None:
+        self.incidents.on_change.append(self._on_incident_changed)
         start_thread("following kernels", self._run)
         atexit.register(self.close)
 
@@ -154,13 +155,18 @@ class KernelMonitor:
         """Begin to sample a kernel's stacks. The answer is None with no living process here."""
 
         async def begin() -> "Future[tuple[Snapshot, ActivitySample]] | None":
-            if watcher := self._latest.get(kernel_id):
-                watcher.sources.emit_gathered()
-                await asyncio.sleep(0)  # The loop applies those events first.
+            watcher = await self._up_to_date(kernel_id)
             is_here = watcher and watcher.state.pid and not watcher.state.is_dying
             return watcher.stacks.sample() if watcher and is_here else None
 
         return self.loop.run_coroutine(begin())
+
+    def begun_requests(self, kernel_id: str) -> "Future[Json | None]":
+        async def read() -> Json | None:
+            watcher = await self._up_to_date(kernel_id)
+            return watcher.state.begun.as_json() if watcher else None
+
+        return self.loop.run_coroutine(read())
 
     def file_timeout(self, watcher: KernelWatcher) -> "Future[Future[None]]":
         """File a hang for a batch run that gave up. The kernel may end after the inner future."""
@@ -256,12 +262,28 @@ class KernelMonitor:
         last, self._latest[kernel_id] = self._latest.get(kernel_id), watcher
         self._open.add(watcher)
         self.loop.after(watcher.closed, lambda: self._remove(watcher))
+        if last:
+            watcher.state.begun.follow(last.state.begun)
         if last and last.state.notebook:
             watcher.emit(events.Renamed(last.state.notebook))
         if last and last.death.has_begun:
             last.death.filed.add_done_callback(lambda filed: previous.set_result(filed.result()))
         else:
             previous.set_result(None)
+
+    async def _up_to_date(self, kernel_id: str) -> KernelWatcher | None:
+        if watcher := self._latest.get(kernel_id):
+            watcher.sources.emit_gathered()
+            await asyncio.sleep(0)  # The loop applies those events first.
+        return watcher
+
+    def _on_incident_changed(self, action: Action, incident: Json) -> None:
+        def tell() -> None:
+            if watcher := self._latest.get(incident["kernel"]["id"]):
+                watcher.notices.on_change(action, incident)
+
+        if incident["kind"] in ("warning", "worker", "hang"):
+            self.loop.post(tell)
 
     def _remove(self, watcher: KernelWatcher) -> None:
         self._open.discard(watcher)

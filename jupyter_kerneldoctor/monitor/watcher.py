@@ -10,6 +10,7 @@ from ..config import KernelDoctor
 from ..incidents.draft import IncidentDraft
 from ..system.memory.limits import parse_size
 from .cell_message import CellMessage
+from .cell_notices import VS_CODE_CELL, CellNotices
 from .checks.hang_checker import HangChecker
 from .checks.memory_checker import MemoryChecker
 from .checks.stack_sampler import StackSampler
@@ -20,6 +21,7 @@ from .death import DeathHandler
 from .evidence.warnings import draft_error
 from .filing.flight_recorder import FlightRecorder
 from .filing.incident_filer import FiledDeath, IncidentFiler
+from .filing.past_tense_filer import PastTenseFiler
 from .filing.working_recorder import WorkingRecorder
 from .rescue.ahead.lookout import Lookouts
 from .rescue.ahead.precaution import Observed, Precaution
@@ -64,7 +66,9 @@ class KernelWatcher:
         sources = self.sources = SourceGroup()
         self.closed: Future[None] = Future()  # all is filed, and nothing is open
         snapshot = self._snapshot
-        self._lookouts, self._has_warned, self._has_current_warning = lookouts, False, False
+        self._lookouts = lookouts
+        self._past_tense = PastTenseFiler(filer.incidents, pools.warnings, state)
+        self.notices = CellNotices(settings.cell_message, state, sources)
         self.precaution = Precaution(
             rescuer.saver,
             sources,
@@ -75,7 +79,7 @@ class KernelWatcher:
         self._hold = CrashHolder(self.emit, self._rescue, settings.hold_seconds)
         self._recorder = FlightRecorder(settings, loop, pools.recording, state, snapshot)
         self._working = WorkingRecorder(
-            loop, pools.remembering, state, filer.environments, settings.store_source
+            loop, pools.remembering, state, filer.incidents.environments, settings.store_source
         )
         self.stacks = StackSampler(loop, pools.looking, sources, snapshot, settings.store_source)
         self.memory = MemoryChecker(
@@ -91,7 +95,14 @@ class KernelWatcher:
             interrupt,
         )
         self._workers = WorkerChecker(
-            settings.worker_deaths, loop, pools.warnings, state, snapshot, filer, state.apply
+            settings.worker_deaths,
+            loop,
+            pools.warnings,
+            state,
+            snapshot,
+            filer,
+            state.apply,
+            self._past_tense.on_filed,
         )
         self.hangs = HangChecker(
             settings.hang_seconds,
@@ -103,6 +114,7 @@ class KernelWatcher:
             self.stacks.requests,
             self.stacks.sample,
             sources.request_kernel_info,
+            self._past_tense.on_filed,
         )
         self.death = DeathHandler(
             loop, pools, state, snapshot, sources.catch_up, filer, self._rescue, previous
@@ -150,14 +162,16 @@ class KernelWatcher:
             self.hangs.on_progress()
         if isinstance(event, events.CellStarted | events.CellFinished | events.Sampled):
             self._tell_lookout()
-        if self._has_current_warning and not self.state.cells.running:
-            self._outlive_warnings(has_kernel_ended=False)
+        if isinstance(event, events.CellFinished):
+            self._past_tense.on_cell_finished()
         match event:
             case events.CellStarted():
                 self.memory.on_cell_started()
             case events.RestoreAsked():
                 kernel_id, answer = self.state.launch.kernel_id, self._rescuer.answer_magic
-                self._pools.rescuing.run(lambda: answer(kernel_id, self.sources.ask_probe, event))
+                ask, cell = self.sources.ask_probe, self.state.cells.current
+                must_wrap = bool(cell and VS_CODE_CELL.match(cell.id or ""))
+                self._pools.rescuing.run(lambda: answer(kernel_id, ask, event, must_wrap))
             case events.CellFinished(exception=exception) if run := self.state.just_finished:
                 self.memory.on_cell_finished(run)
                 self._working.on_cell_finished(run)
@@ -240,14 +254,8 @@ class KernelWatcher:
         self.cell_message.send(self.death.filed.result(), self.death.requests, connection)
 
     def _file_warning(self, draft: Callable[[], IncidentDraft]) -> None:
-        self._has_warned = self._has_current_warning = True
         self._pools.warnings.run(lambda: self._filer.file("warning", draft()))
-        if self.closed.done():
-            self._outlive_warnings(has_kernel_ended=True)
-
-    def _outlive_warnings(self, has_kernel_ended: bool) -> None:
-        kernel_id, self._has_current_warning = self.state.launch.kernel_id, False
-        self._pools.warnings.run(lambda: self._filer.outlive_warnings(kernel_id, has_kernel_ended))
+        self._past_tense.on_filed()
 
     def _tell_lookout(self) -> None:
         state, latest, last = self.state, self.state.memory.latest, self.state.cells.last
@@ -297,8 +305,7 @@ class KernelWatcher:
             if not self.death.was_a_death:
                 self.precaution.close()
                 self._pools.recording.run(self.precaution.discard)
-            if self._has_warned:
-                self._outlive_warnings(has_kernel_ended=True)
+            self._past_tense.close()
             self.state.forget_evidence()
             self._rescue.attach_to(None)
             self._workers.close()

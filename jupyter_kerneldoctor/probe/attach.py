@@ -51,7 +51,7 @@ def _set_up(shell: Any, channel: Channel, hold: bool) -> None:
     hook_kernel(shell, channel, cells)
     # Not a threading.Thread: the user's code should not find it among its own.
     rescue = Rescue(shell, channel, changes, cells.innermost_frame)
-    requests = Requests(channel, cells, faults.parking, rescue)
+    requests = Requests(shell.kernel, channel, cells, faults.parking, rescue)
     _thread.start_new_thread(channel.contained(_serve), (channel, taps, requests, faults))
     hello = {
         **introduction(shell),

@@ -21,6 +21,7 @@ ASK_FOR_THREADS = b"t"
 ASK_FOR_FORK, ASK_FOR_LAST_FORK = b"c", b"d"  # each with a socket and a pipe
 ASK_FOR_QUIET_FORK, ASK_TO_REAP = b"q", b"z"
 ASK_TO_SPARE_FINALIZERS = b"s"  # with the index of a save
+ASK_TO_SHOW = b"n"  # with a pipe that holds a notice
 ASK_TO_RESTORE, ANSWER_MAGIC = b"r", b"m"  # each with a socket
 RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
 

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from . import protocol
 from .cells import Cells
 from .channel import Channel
+from .notices import show_notice
 from .parking import Parking
 from .rescue import Rescue
 
 
 class Requests:
-    def __init__(self, channel: Channel, cells: Cells, parking: Parking, rescue: Rescue) -> None:
+    def __init__(
+        self, kernel: Any, channel: Channel, cells: Cells, parking: Parking, rescue: Rescue
+    ) -> None:
         self._contained, self._cells, self._parking = channel.contained, cells, parking
-        self._rescue = rescue
+        self._kernel, self._rescue = kernel, rescue
 
     def prepare_thread(self, may_take_signal: bool) -> None:
         self._contained(self._rescue.prepare_thread)(may_take_signal)
@@ -42,6 +46,8 @@ class Requests:
             restores.links_for_magic.put(descriptors[0])
         elif last == protocol.ASK_TO_SPARE_FINALIZERS and descriptors:
             self._rescue.finalizers.spare_those_in(descriptors[0])
+        elif last == protocol.ASK_TO_SHOW and descriptors:
+            self._contained(show_notice)(self._kernel, descriptors[0])
         elif len(descriptors) == 2:
             self._contained(self._rescue.fork)(*descriptors, last == protocol.ASK_FOR_LAST_FORK)
         else:  # A kernel with no descriptor to spare gets fewer.

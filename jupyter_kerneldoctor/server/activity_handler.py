@@ -1,4 +1,4 @@
-"""This route says what a kernel is doing."""
+"""These routes say what a kernel is doing, and which cells it has begun."""
 
 import asyncio
 
@@ -21,4 +21,16 @@ class ActivityHandler(Handler):
         self.reply(to_json(look.activity))
 
 
-ACTIVITY_ROUTES: dict[str, type[Handler]] = {"kernels/([^/]+)/activity": ActivityHandler}
+class RequestsHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, kernel_id: str) -> None:
+        self.manager(kernel_id)
+        begun = await asyncio.wrap_future(self.monitor.begun_requests(kernel_id))
+        self.reply(begun or {"now": [], "before": [], "complete": False})
+
+
+ACTIVITY_ROUTES: dict[str, type[Handler]] = {
+    "kernels/([^/]+)/activity": ActivityHandler,
+    "kernels/([^/]+)/requests": RequestsHandler,
+}

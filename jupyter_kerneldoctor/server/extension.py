@@ -25,7 +25,9 @@ from .kernels import ServerKernels
 from .metrics_handler import MetricsHandler
 from .notebooks import NotebookNames, follow_change
 from .rescue_handlers import RESCUE_ROUTES
+from .server_side_runs import release_after_restart
 from .trial_handlers import TRIAL_ROUTES
+from .trials import LatestTrials
 from .unasked_shutdowns import UnaskedShutdowns
 
 _KERNEL_EVENT = "https://events.jupyter.org/jupyter_server/kernel_actions/v1"
@@ -58,9 +60,10 @@ class KernelDoctorExtension(ExtensionApp):
             settings,
             self._warn,
             on_verdict=[self._metrics.count, self._log_verdict],
-            on_change=self._emit,
             on_delay=self._metrics.note_delay,
         )
+        self._trials = LatestTrials()
+        incidents.on_change += [self._emit, self._trials.on_incident_changed]
         notebooks = NotebookNames(self._server)
         monitor = self._monitor = KernelMonitor(
             settings,
@@ -97,6 +100,7 @@ class KernelDoctorExtension(ExtensionApp):
             "kernels": self._kernels,
             "reading": self._reading,
             "computing": self._computing,
+            "latest_trials": self._trials,
         }
         self.handlers = [
             (f"/api/kerneldoctor/{route}", handler, parts)
@@ -128,9 +132,11 @@ class KernelDoctorExtension(ExtensionApp):
             monitor.recover_lost_kernels()
 
     async def _on_kernel(self, logger: EventLogger, schema_id: str, data: dict) -> None:  # type: ignore[type-arg]
-        # An interrupt that goes as a message passes the provisioner by.
-        if self._monitor and (data["action"], data.get("status")) == ("interrupt", "success"):
-            self._monitor.note_interrupt(data["kernel_id"])
+        match data.get("status") == "success" and data["action"]:
+            case "interrupt" if self._monitor:  # As a message, it passes the provisioner by.
+                self._monitor.note_interrupt(data["kernel_id"])
+            case "restart":
+                await release_after_restart(self._server, data["kernel_id"])
         await self._kernels.refresh()
 
     async def _on_file(self, logger: EventLogger, schema_id: str, data: dict) -> None:  # type: ignore[type-arg]

@@ -24,6 +24,7 @@ from ..serial import Json, parse_body
 from ..system.child_process import python_command
 from ..version import __version__
 from .kernels import ServerKernels
+from .trials import LatestTrials
 
 DEFAULT_PAGE, LARGEST_PAGE = 50, 1000
 LARGEST_EXPLAIN = 10 << 20
@@ -57,9 +58,10 @@ class Handler(APIHandler):
         reading: ThreadPool,
         computing: ThreadPool,
         monitor: KernelMonitor,
+        latest_trials: LatestTrials,
     ) -> None:
         self.monitor, self.incidents, self.kernels = monitor, monitor.incidents, kernels
-        self._reading, self._computing = reading, computing
+        self._reading, self._computing, self.latest_trials = reading, computing, latest_trials
 
     async def on_disk(self, work: Callable[[], T]) -> T:
         try:
@@ -136,7 +138,8 @@ class StatusHandler(Handler):
     async def get(self) -> None:
         await self.kernels.refresh()
         kernels, guard = await self.kernels.status(), self.kernels.has_memory_guard
-        self.reply({"version": __version__, "kernels": kernels, "memory_guard": guard})
+        status = {"version": __version__, "kernels": kernels, "memory_guard": guard}
+        self.reply(status | {"trials": self.latest_trials.under_way()})
 
 
 class IncidentsHandler(Handler):
@@ -182,9 +185,10 @@ class IncidentHandler(Handler):
     @authorized
     async def patch(self, incident_id: str) -> None:
         await self.incident(incident_id)
-        changes = self.body("seen", "notebook")
-        if changes.keys() != {"notebook"} and not isinstance(changes.get("seen"), bool):
-            raise Refusal(400, "seen must be true or false.")
+        changes = self.body("seen", "notebook", "in_console")
+        for name in changes.keys() - {"notebook"} if changes else ["seen"]:
+            if not isinstance(changes.get(name), bool):
+                raise Refusal(400, f"{name} must be true or false.")
         path = changes.get("notebook", "unchanged")
         if not (isinstance(path, str) and 0 < len(path) <= LONGEST_PATH):
             raise Refusal(400, f"notebook must be a path of at most {LONGEST_PATH} characters.")

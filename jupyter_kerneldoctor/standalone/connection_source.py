@@ -1,8 +1,8 @@
 """This source finds a standalone kernel's ports and notebook, which no kernel manager tells us."""
 
-import re
 from urllib.parse import unquote
 
+from ..monitor.cell_notices import VS_CODE_CELL
 from ..monitor.kernel_monitor import KernelMonitor
 from ..monitor.sources.base import Source
 from ..monitor.state import events
@@ -12,7 +12,6 @@ from ..serial import Json
 from .launch import read_connection
 
 _PROBE_SECONDS = 5
-_VS_CODE_CELL = re.compile(r"vscode-notebook-cell:(?://[^/]*)?(.+\.ipynb)#")
 
 
 class ConnectionSource(Source):
@@ -34,8 +33,9 @@ class ConnectionSource(Source):
                 self._read()
             case events.ProbeLost():
                 self._subscribe()
-            case events.CellStarted(run) if cell := _VS_CODE_CELL.match(run.id or ""):
-                if (notebook := unquote(cell[1])) != self._kernel.state.notebook:
+            case events.CellStarted(run) if cell := VS_CODE_CELL.match(run.id or ""):
+                notebook = unquote(cell[1])
+                if notebook.endswith(".ipynb") and notebook != self._kernel.state.notebook:
                     self._kernel.emit(events.Renamed(notebook))
 
     def _read(self) -> None:

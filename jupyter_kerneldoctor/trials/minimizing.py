@@ -39,6 +39,8 @@ def minimize(reproduction: Reproduction) -> Json:
     note = f"It died the same way in {deaths} of {runs} runs on a kernel."
     if reproduction.incident.diagnosis.category == "out-of-memory":
         note += " A run that reached the trials' limit of memory counted as a death."
+    elif needs_kernel and reproduction.incident.kind != "death":
+        note += " It was not tried with plain Python."
     elif needs_kernel:
         note += " It did not with plain Python, so run it in a notebook's cell."
     if changed := sorted(reproduction.files_changed_by(program)):

@@ -5,6 +5,7 @@ import pytest
 from jupyter_kerneldoctor.diagnosis.engine import diagnose, diagnose_error
 from jupyter_kerneldoctor.diagnosis.facts import place
 from jupyter_kerneldoctor.diagnosis.shell import quote
+from jupyter_kerneldoctor.diagnosis.wording import summary
 from jupyter_kerneldoctor.model import Cell, Culprit, Evidence, Library, PythonFrame, Runtime
 
 from .examples import CATALOGUE, verdict
@@ -178,3 +179,14 @@ def test_only_the_end_of_a_huge_stream_is_read():
 )
 def test_quoting(word, os, quoted):
     assert quote(word, os) == quoted
+
+
+@pytest.mark.parametrize(
+    ("program", "shown"),
+    [
+        ("waiting on a lock, while the thread other is waiting for the GIL", "waiting on a lock…"),
+        ("/opt/a very long folder/of several parts/bin/python", "…al parts/bin/python"),
+    ],
+)
+def test_a_phrase_keeps_its_first_words_and_a_path_its_end(program, shown):
+    assert summary(["x" * 120 + "{program}"], {"program": program})[120:] == shown

@@ -10,6 +10,7 @@ import pytest
 
 from jupyter_kerneldoctor.incidents.store.flights import Place, is_lost, this_place
 from tests.harness import wait_for
+from tests.monitor.living_helpers import WORK
 
 
 def records(home):
@@ -82,3 +83,22 @@ def test_another_hosts_record_is_lost_only_after_a_long_silence(home, start_serv
 def test_after_a_reboot_or_in_a_new_pod_silence_decides(same_name, silence, lost):
     place = Place(this_place().host if same_name else "other", "another boot", "")
     assert is_lost(place, (), silence) is lost
+
+
+def test_one_kill_of_a_server_is_one_time_and_ends_what_was_said_of_its_kernels(home, start_server):
+    server = start_server()
+    kernels = [server.kernel() for _ in range(3)]
+    kernels[0].run(WORK)
+    kernels[0].run("import multiprocessing as m; m.Process(target=work, args=[3]).start()")
+    assert "is alive" in server.wait_for_incident(kind="worker")["diagnosis"]["explanation"]
+    wait_for(lambda: len(records(home)) == 3)
+    processes = [server.process.pid, *(each.status()["pid"] for each in kernels)]
+    for pid in processes:
+        os.kill(pid, signal.SIGKILL)
+    server.process.wait()
+    server = start_server()
+    wait_for(lambda: len(server.incidents(kind="death")) == 3)
+    deaths = server.incidents(kind="death")
+    assert len({each["fingerprint"] for each in deaths}) < 3
+    assert [each["times_this_week"] for each in deaths] == [1, 1, 1]
+    assert "is alive" not in server.incidents(kind="worker")[0]["diagnosis"]["explanation"]

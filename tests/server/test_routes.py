@@ -32,6 +32,7 @@ ROUTES = [
     ("GET", "incidents/{id}/trials", "read"),
     *((method, "incidents/{id}/trials", "write") for method in ("POST", "PATCH", "DELETE")),
     ("GET", "kernels/any/activity", "read"),
+    ("GET", "kernels/any/requests", "read"),
     ("POST", "kernels/any/copy", "write"),
     ("DELETE", "kernels/any/copy", "write"),
     ("POST", "kernels/any/restore", "write"),

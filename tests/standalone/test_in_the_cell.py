@@ -8,8 +8,9 @@ import tempfile
 import nbformat
 import pytest
 
-from tests.harness import SEGFAULT, Kernel
-from tests.standalone.launchers import KILL
+from tests.harness import PATIENCE, SEGFAULT, Kernel, wait_for
+from tests.monitor.living_helpers import WORK
+from tests.standalone.launchers import KILL, Editor, incidents
 from tests.watch.test_batch import run
 
 
@@ -20,9 +21,10 @@ def test_each_client_is_told_once_and_the_kernel_comes_back_on_its_ports(server,
     (error,) = kernel.errors_until_restart(f"{SEGFAULT}  # \x1b[31m<b>")
     assert other.errors_until_restart() == [error]
     death = server.wait_for_incident(kernel_id=kernel.id)
-    assert error["traceback"][0] == f"KernelDied: {error['evalue']}"
-    assert error["traceback"][1] == "In [2], line 2: ctypes.string_at(0) # <b>"
-    assert error["traceback"][2].startswith("Try: ")
+    summary, _, rest = "\n".join(error["traceback"]).partition("\nCell In[2], line 2\n")
+    assert summary.replace("\n  ", " ") == f"KernelDied: {error['evalue']}"
+    assert rest.startswith("    ctypes.string_at(0) # <b>\nTry: ")
+    assert all(len(line) <= 76 for line in error["traceback"] if not line.startswith("    "))
     assert error["traceback"][-1] == f"More: jupyter kerneldoctor show {death['id']}"
 
     kernel.await_next_life(death)
@@ -68,6 +70,47 @@ def test_papermill_saves_the_whole_verdict(home, load_victim):
     assert [len(each) for each in outputs] == [0, 1, 0]
     assert incident["diagnosis"]["summary"] == outputs[1][0].evalue
     assert "victim" in outputs[1][0].evalue
+
+
+def test_an_editors_own_code_is_no_part_of_the_history(launch):
+    editor = launch(Editor, "enable")
+    editor.client.execute("hidden = 1", store_history=False, reply=True, timeout=PATIENCE)
+    editor.client.execute("own = 1", reply=True, timeout=PATIENCE)
+    editor.client.execute(SEGFAULT, store_history=False)
+    editor.await_end()
+    cells = json.loads(editor.home.cli("show", "--json").stdout)["history"]["cells"]
+    assert [each["source"] for each in cells[-3:]] == [cells[0]["source"], "own = 1", SEGFAULT]
+
+
+@pytest.mark.parametrize("cell_id", ["vscode-notebook-cell:/a.ipynb#W1", "of-a-batch-run"])
+def test_only_vs_code_is_shown_a_dead_worker_in_the_cell(launch, cell_id):
+    editor, shown = launch(Editor, "enable"), []
+    editor.run(WORK)
+    request = editor.submit("import multiprocessing as m; m.Pool(1).map(work, [3])", cell_id)
+
+    def hear_until(condition):
+        while not condition(message := editor.client.get_iopub_msg(timeout=PATIENCE)):
+            pass
+        if "display_data" in message["msg_type"]:
+            assert message["parent_header"]["msg_id"] == request
+            shown.append((message["msg_type"], message["content"]["data"]["text/plain"]))
+
+    def is_notice_or_end(message):
+        is_end = message["msg_type"] == "error"
+        return "display_data" in message["msg_type"] or is_end
+
+    wait_for(lambda: incidents(editor.home))
+    if cell_id.startswith("vscode"):
+        hear_until(is_notice_or_end)
+    editor.interrupt()
+    hear_until(is_notice_or_end)
+    if not cell_id.startswith("vscode"):
+        assert shown == []
+        return
+    hear_until(is_notice_or_end)
+    assert [kind for kind, _ in shown] == ["display_data", "update_display_data"]
+    assert shown[0][1].startswith("Kernel Doctor: The cell will wait for ever.")
+    assert shown[1][1].startswith("Kernel Doctor: The cell was left waiting.")
 
 
 NBCLIENT = """\

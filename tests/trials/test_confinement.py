@@ -193,7 +193,9 @@ def test_a_pools_dead_worker_is_tried_again(server):
     kernel.run("import ctypes, multiprocessing\nunused = 1")
     kernel.submit("pool = multiprocessing.Pool(1)\npool.apply(ctypes.string_at, [0])\nunused += 1")
     incident = server.wait_for_incident(kernel_id=kernel.id, kind="worker")
-    script = minimize(server.home, "namespaces", incident["id"]).stdout
+    result = minimize(server.home, "namespaces", incident["id"])
+    script = result.stdout
+    assert "It was not tried with plain Python." in result.stderr
     assert (
         script.endswith("Pool(1)\npool.apply(ctypes.string_at, [0])\n") and "unused" not in script
     )

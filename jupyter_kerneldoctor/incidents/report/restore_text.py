@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from ... import units
 from ...diagnosis.parsing.terminal_text import one_line
 from ...serial import Json
+from .text import wrapped
 
 _MOST_NAMED, _MOST_LINES = 30, 50
 
 
-def format_restore(answer: Json, command: str) -> str:
+def format_restore(answer: Json, command: str, must_wrap: bool = False) -> str:
     """`command` brings the names that are written after it."""
-    return "\n".join(map(one_line, _lines(answer, command))).replace("\nIn [", "\n  In [")
+    lines = (
+        "\n".join(wrapped(line)) if must_wrap and command not in line else one_line(line)
+        for line in _lines(answer, command)
+    )
+    return "\n".join(lines).replace("\nIn [", "\n  In [")
 
 
 def amount(count: int, size: int) -> str:

@@ -1,12 +1,14 @@
 """Writes a diagnosis as plain text, for terminals and the server's log."""
 
 import os
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
 from ...diagnosis.parsing.terminal_text import one_line, printable
 from ...model import Cell, Diagnosis, Fix, Incident
 
 ERROR_NAME = "KernelDied"
+_CELL_WIDTH = 76
 _WHAT_HAPPENED = {
     "death": "died",
     "shutdown": "was shut down, and its variables were saved",
@@ -22,10 +24,13 @@ def cell_name(cell: Cell) -> str:
 
 def format_line(cell: Cell | None) -> str | None:
     """A count alone does not find a cell after a restart, and its line does."""
-    if not (cell and cell.source and cell.line):
-        return None
-    text = "".join(cell.source.split("\n")[cell.line - 1 : cell.line]).strip()
-    return f"{cell_name(cell)}, line {cell.line}: {one_line(text)[:200]}"
+    code = cell and _line_text(cell)
+    return f"{cell_name(cell)}, line {cell.line}: {code}" if cell and code else None
+
+
+def _line_text(cell: Cell) -> str:
+    lines = cell.source.split("\n")[cell.line - 1 : cell.line] if cell.source and cell.line else []
+    return one_line("".join(lines).strip())[:200]
 
 
 def format_fixes(fixes: Sequence[Fix], heading: Callable[[str], str]) -> Iterator[str]:
@@ -71,14 +76,34 @@ def format_restore_line(incident: Incident) -> list[str]:
 
 
 def format_for_cell(incident: Incident) -> list[str]:
-    """Return an error's traceback, whose first line is its name and value."""
-    lines = [f"{ERROR_NAME}: {one_line(incident.diagnosis.summary)}", format_line(incident.cell)]
+    """Return an error's traceback, which begins with its name and value."""
+    return _for_cell(ERROR_NAME, incident, format_restore_line(incident))
+
+
+def format_notice(incident: Incident) -> list[str]:
+    return _for_cell("Kernel Doctor", incident, [])
+
+
+def _for_cell(heading: str, incident: Incident, restore: list[str]) -> list[str]:
+    """VS Code cuts off long lines, and links a place that is written as IPython writes it. A
+    command is left whole, so that it can be pasted."""
+    lines, cell = wrapped(f"{heading}: {incident.diagnosis.summary}"), incident.cell
+    if cell and (code := _line_text(cell)):
+        name = "The cell" if cell.execution_count is None else f"Cell In[{cell.execution_count}]"
+        lines += [f"{name}, line {cell.line}", *wrapped(code, "    ")]
     for fix in incident.diagnosis.fixes[:1]:
-        lines.append(f"Try: {one_line(fix.text)}")
+        lines += wrapped(f"Try: {fix.text}")
         lines += [f"    {line}" for line in printable(fix.command or "").splitlines()]
-        lines.append(fix.risk and f"Risk: {one_line(fix.risk)}")
-    return [
-        *filter(None, lines),
-        *format_restore_line(incident),
-        f"More: jupyter kerneldoctor show {incident.id}",
-    ]
+        lines += wrapped(f"Risk: {fix.risk}") if fix.risk else []
+    return [*lines, *restore, f"More: jupyter kerneldoctor show {incident.id}"]
+
+
+def wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        one_line(text),
+        _CELL_WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent or "  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

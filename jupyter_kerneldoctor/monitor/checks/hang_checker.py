@@ -48,11 +48,12 @@ class HangChecker:
         stack_requests: StackRequests,
         sample_activity: "Callable[[], Future[tuple[Snapshot, ActivitySample]]]",
         request_kernel_info: Callable[[], None],
+        on_filed: Callable[[], None],
     ) -> None:
         self._seconds, self._loop, self._pools = seconds, loop, pools
         self._state, self._snapshot, self._filer = state, snapshot, filer
         self._stack_requests, self._sample_activity = stack_requests, sample_activity
-        self._request_kernel_info = request_kernel_info
+        self._request_kernel_info, self._on_filed = request_kernel_info, on_filed
         self._filed: _Filed | None = None
         self._filings = (_STARTING, 0)  # a cell's number, and how many it has had
         self._start_timer: asyncio.TimerHandle | None = None
@@ -204,3 +205,4 @@ class HangChecker:
                 handle.settle(hang)
 
         self._pools.warnings.run(store)
+        self._on_filed()

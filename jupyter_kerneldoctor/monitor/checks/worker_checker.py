@@ -33,10 +33,11 @@ class WorkerChecker:
         snapshot: Callable[[], Snapshot],
         filer: IncidentFiler,
         emit: Emit,
+        on_filed: Callable[[], None],
     ) -> None:
         """`emit` must apply its event at once, because the end of the cell may be the next one."""
         self._is_enabled, self._loop, self._pool = is_enabled, loop, pool
-        self._state, self._snapshot, self._emit = state, snapshot, emit
+        self._state, self._snapshot, self._emit, self._on_filed = state, snapshot, emit, on_filed
         self._filer = WorkerDeathFiler(lambda draft: filer.file("worker", draft))
         self._gathered: dict[object, WorkerEnded] = {}
         self._run: Run | None = None
@@ -88,6 +89,8 @@ class WorkerChecker:
                     take_dump(dumps, each.pid)
 
         self._pool.run(file)
+        if deaths:
+            self._on_filed()
 
     def _was_meant(self, ended: WorkerEnded) -> bool:
         """Return whether the user or the kernel meant to end this worker.

@@ -85,7 +85,8 @@ def _history(snapshot: Snapshot, last: Run | None, characters: int) -> History:
         if characters < 0 and cells:
             break
         ran = RanCell(run.execution_count, run.source, run.failed, run.interrupted, run.cut)
-        cells.append(replace(ran, stopped_at=run.stopped_at or line_in(run, run.raised_at)))
+        stopped_at = run.stopped_at or line_in(run, run.raised_at)
+        cells.append(replace(ran, stopped_at=stopped_at, id=run.id))
     return History(tuple(reversed(cells)), snapshot.dropped_runs + len(runs) - len(cells))
 
 

@@ -8,7 +8,6 @@ from ...containment import contained
 from ...diagnosis.engine import diagnose_error
 from ...incidents.draft import IncidentDraft
 from ...incidents.manager import IncidentHandle, IncidentManager
-from ...incidents.past_warnings import outlive_warnings
 from ...model import Incident, Kind, Rescue
 from ...system.unwinding import NativeStacks, name_stacks
 from ..evidence.deaths import draft_death, inspection_in
@@ -34,9 +33,8 @@ class IncidentFiler:
     def __init__(
         self, incidents: IncidentManager, find_notebook: FindNotebook, started: float
     ) -> None:
-        self._incidents, self._find_notebook, self._started = incidents, find_notebook, started
+        self.incidents, self._find_notebook, self._started = incidents, find_notebook, started
         self._known_faults: set[str] = set()
-        self.environments = incidents.environments
 
     def file_death(
         self,
@@ -51,8 +49,8 @@ class IncidentFiler:
             return replace(previous, is_repeat=True)
         with contained("finding a save from before a death"):
             incident = with_save(incident) if incident.complete else incident
-        handle = self._incidents.file(incident)
-        self._incidents.note_delay(incident)
+        handle = self.incidents.file(incident)
+        self.incidents.note_delay(incident)
         return FiledDeath(handle, may_loop, notebook=incident.notebook)
 
     def complete_death(
@@ -71,18 +69,15 @@ class IncidentFiler:
 
     def file(self, kind: Kind, draft: IncidentDraft) -> IncidentHandle:
         """File an incident of a kernel that is still alive."""
-        incident = self._incidents.build(kind, self._named(draft), started=self._started)
-        return self._incidents.file(incident)
+        incident = self.incidents.build(kind, self._named(draft), started=self._started)
+        return self.incidents.file(incident)
 
     def file_shutdown(self, draft: IncidentDraft, life_id: str, rescue: Rescue) -> IncidentHandle:
-        incident = self._incidents.build("shutdown", self._named(draft), life_id)
-        return self._incidents.file(replace(incident, rescue=rescue))
-
-    def outlive_warnings(self, kernel_id: str, has_kernel_ended: bool) -> None:
-        outlive_warnings(self._incidents, kernel_id, has_kernel_ended)
+        incident = self.incidents.build("shutdown", self._named(draft), life_id)
+        return self.incidents.file(replace(incident, rescue=rescue))
 
     def file_if_known_fault(self, draft: IncidentDraft) -> None:
-        diagnosis = diagnose_error(draft.evidence, self._incidents.catalogue)
+        diagnosis = diagnose_error(draft.evidence, self.incidents.catalogue)
         if diagnosis and diagnosis.cause not in self._known_faults:
             self._known_faults.add(diagnosis.cause)
             self.file("error", draft)
@@ -93,7 +88,7 @@ class IncidentFiler:
         if draft.complete and draft.evidence.exit.signal != "SIGKILL":
             with contained("looking at what was loaded"):
                 draft = with_loaded(draft, mapped or ())
-        return self._incidents.build("death", draft, snapshot.launch.life_id, mapped, self._started)
+        return self.incidents.build("death", draft, snapshot.launch.life_id, mapped, self._started)
 
     def _named(self, draft: IncidentDraft) -> IncidentDraft:
         with contained("finding a kernel's notebook"):

@@ -57,7 +57,7 @@ class Outcome:
             "note": self._note,
         }
 
-    def rescue(self, before: Rescue) -> Rescue:
+    def rescue(self, before: Rescue, life_id: str) -> Rescue:
         """What an earlier restore said of a name stands, unless this one has dealt with it."""
         report, now = self._report, datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         dealt_with = {*report["restored"], *report["skipped"], *report["locals"]}
@@ -73,6 +73,7 @@ class Outcome:
             state="restored" if self.is_whole else "available",
             reason=self._note if self.is_whole else before.reason,
             restored_count=report["back"],
+            restored_into=life_id,
             restored_at=now.replace("+00:00", "Z") if report["restored"] else before.restored_at,
             skipped=(*standing, *self._skipped)[:MOST_LISTED],
             cells=tuple(cells[:MOST_LISTED]),

@@ -152,7 +152,9 @@ class Rescuer:
                     break
         raise RescueError(reasons.STOPPED)
 
-    def answer_magic(self, kernel_id: str, ask_probe: AskProbe, asked: RestoreAsked) -> None:
+    def answer_magic(
+        self, kernel_id: str, ask_probe: AskProbe, asked: RestoreAsked, must_wrap: bool
+    ) -> None:
         with contextlib.suppress(RescueError, KernelGone), linked(ask_probe, ANSWER_MAGIC) as link:
             link.await_turn()
             target = self._await_kernel(kernel_id, None, [])
@@ -163,7 +165,7 @@ class Rescuer:
                 except KernelGone:
                     self._was_fatal(target, progress)
                     raise
-            text = format_restore(outcome.answer(), f"%restore --from {save.about.id}")
+            text = format_restore(outcome.answer(), f"%restore --from {save.about.id}", must_wrap)
             link.close_with({"text": text, "was_interrupted": outcome.was_interrupted})
 
     def status_of(self, kernel_id: str) -> Json | None:
@@ -247,7 +249,8 @@ class Rescuer:
         outcome = Outcome(report, save.about, runs, self._settings.store_source, notes)
         target.emit(Restored(inherited_runs(runs, report["running"]["line"])))
         if incident and incident.rescue:
-            self.saves.note(incident.id, outcome.rescue(incident.rescue), is_restore=True)
+            rescue = outcome.rescue(incident.rescue, target.kernel.life_id)
+            self.saves.note(incident.id, rescue, is_restore=True)
         if outcome.is_whole:
             save.change(was_restored=True)
             self.saver.forget(save)

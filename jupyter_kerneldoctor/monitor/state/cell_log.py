@@ -66,6 +66,7 @@ class CellLog:
         self.last: Run | None = None
         self.dropped = 0
         self._characters = self._started = 0
+        self._has_counted_cell = False
 
     def start(self, run: Run, missed: int = 0) -> None:
         for thread in list(self.running) if missed else [run.thread]:
@@ -75,6 +76,10 @@ class CellLog:
         run = replace(run, number=self._started)
         self._runs[run.number] = self.running[run.thread] = self.last = run
         self._characters += len(run.source)
+        if run.execution_count is not None and not self._has_counted_cell:
+            self._has_counted_cell = True
+            for earlier in self.runs():
+                self._forget_if_hidden(earlier)
         while len(self._runs) > _MOST_RUNS or self._characters > HISTORY_CHARACTERS:
             self._characters -= len(self._runs.pop(next(iter(self._runs))).source)
             self.dropped += 1
@@ -95,7 +100,9 @@ class CellLog:
         if (run := self.running.pop(thread, None)) is None:
             return None
         run = replace(run, end=time, memory_after=memory, failed=failed, interrupted=interrupted)
-        return self._store(replace(run, raised_at=raised_at) if raised_at else run)
+        run = self._store(replace(run, raised_at=raised_at) if raised_at else run)
+        self._forget_if_hidden(run)
+        return run
 
     def runs(self) -> tuple[Run, ...]:
         return tuple(self._runs.values())
@@ -103,6 +110,13 @@ class CellLog:
     @property
     def current(self) -> Run | None:
         return next(reversed(self.running.values()), None)
+
+    def _forget_if_hidden(self, run: Run) -> None:
+        """An editor runs code of its own, as for completions, and keeps it out of IPython's
+        history. Some clients keep every cell out, and then those are all that we have."""
+        is_hidden = self._has_counted_cell and run.execution_count is None and run.id is None
+        if is_hidden and run.end is not None and run.number in self._runs:
+            self._characters -= len(self._runs.pop(run.number).source)
 
     def _store(self, run: Run) -> Run:
         if run.number in self._runs:

@@ -11,6 +11,7 @@ from ...serial import Json
 from ...system.inspection import Inspection
 from ...system.memory.track import MemoryTrack
 from . import events
+from .begun_requests import BegunRequests
 from .cell_frames import users_frames
 from .cell_log import CellLog, Run, latest_runs
 from .events import Event, Sees
@@ -46,7 +47,9 @@ class KernelState:
         self.cell_that_lost_worker: int | None = None  # by its number
         self.cell_waiting_for_dead_worker: int | None = None
         self.cells = CellLog()
+        self.begun = BegunRequests()
         self.inherited_runs: tuple[Run, ...] = ()
+        self.was_restored = False
         self.just_finished: Run | None = None
         self.exit_called_in: Run | None = None
         self.dump: Dump | None = None
@@ -75,6 +78,9 @@ class KernelState:
                 self.ready_at, self.last_seen_stack = self.ready_at or time.time(), ()
                 self.last_seen_arguments = self.exit_stack = self.signal_to_itself = None
                 self.cells.start(run, missed)
+                self.begun.is_complete &= not missed
+                if run.request:
+                    self.begun.add(run.request.msg_id)
                 self.first_run = self.first_run or replace(run, source="")
             case events.CellFinished():
                 self._finish_cell(event)
@@ -83,6 +89,7 @@ class KernelState:
             case events.CodeCompiled(thread, file, source):
                 self.cells.add_file(thread, file, source)
             case events.Restored(runs):
+                self.was_restored = True
                 self.inherited_runs = latest_runs([*self.inherited_runs, *runs])
             case events.CallbackRunning(running):
                 self.in_callback = running
@@ -124,6 +131,7 @@ class KernelState:
                 self._attach_probe(event)
             case events.ProbeLost():
                 self.sees, self.holding, self.in_callback = self.launch.sees, False, False
+                self.begun.is_complete = False
                 for thread in list(self.cells.running):
                     self.cells.finish(thread, time.time())
             case events.Ready():
@@ -174,7 +182,7 @@ class KernelState:
 
     def _attach_probe(self, event: events.ProbeAttached) -> None:
         self.sees |= event.sees
-        self.holding = event.holding
+        self.holding, self.begun.is_complete = event.holding, True
         self.cells = CellLog()  # On a busy machine, iopub can have spoken first.
         self.first_run = None
         if event.worker_dumps is not None:
