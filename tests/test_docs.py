@@ -1,4 +1,7 @@
+import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -91,3 +94,13 @@ def test_the_pages_that_the_code_names_exist():
     named = {name for file in sources for name in re.findall(r"(?<!/)docs/[\w-]+\.md", read(file))}
     assert named
     assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_vs_code_takes_the_kernelspec_for_windows_for_ipykernel():
+    """Its rule is in isKernelLaunchedViaLocalPythonIPyKernel, of its Jupyter extension."""
+    page = read(ROOT / "docs" / "getting-started.md")
+    usual = json.loads(re.search(r'"argv": (\[.*\])', page)[1])
+    start = json.loads("[" + re.search(r"On Windows, begin `argv` with `(.*?)`", page)[1] + "]")
+    argv = [*start, *usual[usual.index("--") + 1 :]]
+    assert argv[0] == "python" and "ipykernel" in argv[argv.index("-m") + 1]
+    assert subprocess.run([sys.executable, *start[1:-1], "--help"]).returncode == 0

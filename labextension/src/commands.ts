@@ -51,7 +51,7 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
       },
       execute: args => {
         const incident = choose(args);
-        return incident && attempt(label, run(incident));
+        return incident && attempt(label, run(incident), trans);
       }
     });
 
@@ -122,7 +122,7 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
     isEnabled: () => !!inFront()?.session.session?.kernel,
     execute: () => {
       const document = inFront();
-      return document && attempt(restartLabel, restartAndKeep(document.session, context));
+      return document && attempt(restartLabel, restartAndKeep(document.session, context), trans);
     }
   });
   const addGuardCommand = (command: string, isOn: boolean, label: string, words: string) =>
@@ -131,7 +131,8 @@ export function addCommands(context: Context, panel: DoctorPanel): void {
       execute: () =>
         attempt(
           label,
-          restores.switchGuard(isOn).then(() => void Notification.success(words, BRIEFLY))
+          restores.switchGuard(isOn).then(() => void Notification.success(words, BRIEFLY)),
+          trans
         )
     });
   addGuardCommand(

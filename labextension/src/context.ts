@@ -4,6 +4,7 @@ import type { TranslationBundle } from '@jupyterlab/translation';
 import type { Documents } from './model/documents';
 import type { LiveKernels } from './model/live';
 import type { Places } from './model/places';
+import type { OtherTabs } from './notebook/other-tabs';
 import type { Restores } from './rescue/restores';
 import type { Feed } from './server/feed';
 import type { Settings } from './settings';
@@ -14,6 +15,7 @@ export interface Context {
   documents: Documents;
   feed: Feed;
   live: LiveKernels;
+  otherTabs: OtherTabs;
   places: Places;
   restores: Restores;
   settings: Settings;

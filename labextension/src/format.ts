@@ -44,8 +44,11 @@ export function clockTime(time: string): string {
   return Time.format(time);
 }
 
+/** Between two words, unless that would lose half of the room. */
 export function shorten(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length - 1).trimEnd()}…` : text;
+  const space = text.lastIndexOf(' ', length - 1);
+  const end = space > length / 2 ? space : length - 1;
+  return text.length > length ? `${text.slice(0, end).trimEnd()}…` : text;
 }
 
 /** The end of a path says the most. */

@@ -7,13 +7,15 @@ import { ITranslator, nullTranslator } from '@jupyterlab/translation';
 
 import { addCommands } from './commands';
 import type { Context } from './context';
+import { catchFallingFocus } from './focus';
 import { CommandIDs, PLUGIN_ID } from './ids';
 import { Documents, type OpenDocument } from './model/documents';
 import { LiveKernels } from './model/live';
 import { Places } from './model/places';
-import { leaveOutCellMessages } from './notebook/cell-message';
+import { goToCellIfHere } from './notebook/going';
 import { LateRuns } from './notebook/late-runs';
 import { CellMarker } from './notebook/marks';
+import { OtherTabs } from './notebook/other-tabs';
 import { DeathNotices } from './notices/deaths';
 import { LivingNotices } from './notices/living';
 import { StockDialogCloser } from './notices/stock-dialog';
@@ -55,7 +57,18 @@ const plugin: JupyterFrontEndPlugin<void> = {
     const places = new Places(documents, feed, labShell === null);
     const restores = new Restores(feed.api);
     restores.changed.connect(() => places.changed.emit());
-    const context: Context = { app, documents, feed, live, places, restores, settings, trans };
+    const otherTabs = new OtherTabs(app.serviceManager.serverSettings.baseUrl);
+    const context: Context = {
+      app,
+      documents,
+      feed,
+      live,
+      otherTabs,
+      places,
+      restores,
+      settings,
+      trans
+    };
 
     const panel = new DoctorPanel(context);
     if (!labShell) {
@@ -64,6 +77,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
     }
     app.shell.add(panel, 'left', { rank: 250, type: 'Kernel Doctor' });
     restorer?.add(panel, panel.id);
+    catchFallingFocus(app, panel);
 
     addCommands(context, panel);
     for (const command of Object.values(CommandIDs)) {
@@ -79,17 +93,21 @@ const plugin: JupyterFrontEndPlugin<void> = {
       );
     notebooks?.forEach(mark);
     notebooks?.widgetAdded.connect((_, notebook) => mark(notebook));
-    const adopt = (document: OpenDocument) => {
-      new LateRuns(document, context);
-      leaveOutCellMessages(document, context);
-    };
+    const adopt = (document: OpenDocument) => new LateRuns(document, context);
     documents.all.forEach(adopt);
     documents.added.connect((_, document) => adopt(document));
 
     // This serves where a proxy or an authorizer keeps events from the page.
     documents.kernelLost.connect(() => void feed.refresh());
     // Toasts sent before the page is up are never drawn.
-    void app.restored.then(() => settings.load(registry)).then(() => feed.start());
+    void app.restored.then(async () => {
+      await settings.load(registry);
+      await feed.start();
+      // Notebook 7 opens its notebook only after this.
+      const openToOtherTabs = () => otherTabs.open(id => goToCellIfHere(id, context));
+      notebooks?.widgetAdded.connect(openToOtherTabs);
+      openToOtherTabs();
+    });
   }
 };
 

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -77,6 +80,17 @@ def tab(context, lab, app):
 @pytest.fixture
 def lab_tab(context, lab):
     return Frontend(context, lab)
+
+
+@pytest.fixture(params=["calm", pytest.param("busy", marks=pytest.mark.heavy)])
+def machine(request):
+    """Runs a test a second time, with two busy processes for each of up to four cores."""
+    count = 2 * min(os.cpu_count(), 4) * (request.param == "busy")
+    burners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    yield
+    for burner in burners:
+        burner.kill()
+        burner.wait()
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ FLAGS = (
 )
 in_both_apps = pytest.mark.parametrize("app", ["lab", "notebook"])
 STOCK_DIALOG = "appears to have died"
+OF_QUEUED_CELLS = re.compile("did not run, because|ran on the new kernel|may not have run")
 SETTINGS = "jupyter-kerneldoctor:plugin"
 FATAL_CELL = "import ctypes\naddress = 0\nctypes.string_at(address)\nprint('unreachable')"
 FATAL_LINE = "ctypes.string_at(address)"
@@ -91,7 +92,9 @@ class Frontend:
         self.page = page = context.new_page()
         page.set_default_timeout(PATIENCE * 1000)
         page.add_init_script(RECORD_DIALOGS)
-        self.toasts = page.locator(".Toastify__toast")
+        # Which cells a death swallows is up to the moment, so those notices are kept apart.
+        self.toasts = page.locator(".Toastify__toast", has_not_text=OF_QUEUED_CELLS)
+        self.queue_notices = page.locator(".Toastify__toast", has_text=OF_QUEUED_CELLS)
         self.dialog = page.locator(".jp-Dialog")
         self.banner = page.locator(".jp-KernelDoctor-banner")
         self.fatal_line = page.locator(".jp-KernelDoctor-fatalLine")
@@ -139,6 +142,12 @@ class Frontend:
             "content.deselectAll(); content.activeCellIndex = i; }",
             index,
         )
+
+    def edit(self, index, source):
+        self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".cm-content").fill(source)
+
+    def save(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
 
     def expect_marked(self, *indexes):
         """The cells that have a banner."""

@@ -33,13 +33,12 @@ def test_a_segfault_during_run_all(tab, lab):
     )
     expect(tab.banner).to_contain_text(death["diagnosis"]["fixes"][0]["text"])
     expect(tab.fatal_line).to_have_text([FATAL_LINE])
-    expect(tab.page.get_by_text("KernelDied")).to_have_count(0)  # The banner says it already.
+    expect(tab.page.get_by_text("KernelDied")).to_have_count(1)
+    expect(tab.page.get_by_text("KernelDied")).to_be_hidden()  # The banner says it already.
 
-    tab.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
-    saved = (lab.home.root / name).read_text()
-    assert "language_info" in json.loads(saved)["metadata"], "it was not saved"
-    assert "kerneldoctor" not in saved.lower()
-    assert before_the_cell(death) not in saved
+    tab.save()
+    (error,) = json.loads((lab.home.root / name).read_text())["cells"][1]["outputs"]
+    assert error["ename"] == "KernelDied" and before_the_cell(death) in error["evalue"]
 
     click(tab.toasts, "Details")
     expect(
@@ -180,15 +179,34 @@ def test_do_not_disturb_keeps_the_stock_dialog(lab_tab, lab, set_settings):
     lab_tab.dialog.get_by_role("button").click()
 
 
-def test_a_console_gets_the_toast(lab_tab, lab):
+def test_a_console_is_named_and_gone_to(lab_tab, lab):
     lab_tab.open().command("console:create", kernelPreference={"name": "python3"})
     lab_tab.wait_for_kernel("idle")
-
-    lab_tab.page.locator(".jp-CodeConsole-promptCell .cm-content").fill(SEGFAULT)
+    prompt = lab_tab.page.locator(".jp-CodeConsole-promptCell .cm-content")
+    prompt.fill(SEGFAULT)
     lab_tab.page.keyboard.press("Shift+Enter")
 
-    lab_tab.expect_toast(lab.wait_for_incident())
+    lab_tab.expect_toast(lab.wait_for_incident(lambda incident: incident["in_console"]))
+    expect(lab_tab.toasts).to_contain_text("In Console 1")
     expect(lab_tab.toasts.get_by_role("button", name="Go to cell")).to_have_count(0)
+    lab_tab.command("launcher:create")
+    expect(prompt).to_be_hidden()
+    click(lab_tab.toasts, "Go to console")
+    expect(prompt).to_be_visible()
+
+
+def test_the_banner_and_the_error_are_never_shown_together(lab_tab, lab, machine):
+    lab_tab.open(write_notebook(lab, [FATAL_CELL]))
+    held, error = [], lab_tab.page.get_by_text("KernelDied")
+    lab_tab.page.route("**/api/kerneldoctor/**", lambda route: held.append(route))
+    lab_tab.run_all()
+    expect(error).to_be_visible()
+    lab_tab.page.unroute_all()
+    expect(lab_tab.banner).to_be_visible()
+    expect(error).to_be_hidden()
+    expect(lab_tab.dialog).to_have_count(0)
+    lab_tab.banner.get_by_role("button", name="Dismiss").dispatch_event("click")
+    expect(error).to_be_visible()
 
 
 @pytest.mark.heavy

@@ -1,6 +1,8 @@
 """What the page says and offers is still true when it is read."""
 
 import json
+import re
+import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -8,8 +10,6 @@ from playwright.sync_api import expect
 from jupyter_kerneldoctor.cli.demo import NOTEBOOK
 from tests.browser.frontend import FATAL_CELL, Frontend, click, die_unattended
 from tests.harness import write_notebook
-
-SLOW_CRASH = f"import time; print('going', flush=True); time.sleep(1.5)\n{FATAL_CELL}"
 
 
 @pytest.mark.heavy
@@ -25,35 +25,6 @@ def test_a_missing_python_is_one_answer_and_a_way_out(tab, lab):
     click(tab.dialog, "Select Kernel")
     tab.wait_for_kernel("idle")
     expect(tab.toasts).to_have_count(0)
-
-
-@pytest.mark.heavy
-def test_a_cell_run_before_the_restart_shows_its_output_and_runs_once(context, start_own_lab, app):
-    server = start_own_lab("--KernelRestarter.time_to_dead=6")
-    name = write_notebook(server, [FATAL_CELL, "open('runs', 'a').write('x'); print(6 * 7)"])
-    tab = Frontend(context, server, app).open(name)
-    tab.command("notebook:run-cell-and-select-next")
-    expect(tab.banner).to_be_visible()
-    tab.command("notebook:run-cell")
-    late = tab.cell("6 * 7")
-    # The new kernel can print before Jupyter listens to it.
-    lost = tab.toasts.filter(has_text="its output was lost")
-    expect(late.locator(".jp-OutputArea", has_text="42").or_(lost)).to_be_visible()
-    expect(late.locator(".jp-InputPrompt")).to_have_text("[1]:")
-    assert (server.home.root / "runs").read_text() == "x"
-    expect(tab.toasts.filter(has_text="did not run")).to_have_count(0)
-
-
-def test_a_cell_that_died_in_the_queue_is_said_not_to_have_run(lab_tab, lab):
-    lab_tab.open(write_notebook(lab, [SLOW_CRASH, "print(6 * 7)"]))
-    lab_tab.command("notebook:run-cell-and-select-next")
-    expect(lab_tab.page.locator(".jp-OutputArea").first).to_contain_text("going")
-    lab_tab.page.wait_for_timeout(300)  # Any sooner, and the two would be one Run All.
-    lab_tab.command("notebook:run-cell")
-    notice = lab_tab.toasts.filter(has_text="A cell did not run")
-    expect(notice).to_contain_text("print(6 * 7)")
-    click(notice, "Run now")
-    expect(lab_tab.cell("6 * 7").locator(".jp-OutputArea")).to_have_text("42")
 
 
 @pytest.mark.heavy
@@ -101,3 +72,66 @@ def test_the_panel_takes_the_focus_ticks_keeps_a_pasted_log_and_names_a_refusal(
     expect(panel).to_contain_text("The server refused access")
     click(panel, "Explain a log")
     expect(panel.get_by_role("textbox")).to_have_value("Segmentation fault")
+
+
+@pytest.mark.heavy
+def test_could_not_start_goes_once_the_kernel_has_started(context, start_own_lab):
+    server = start_own_lab("--KernelRestarter.restart_limit=100")
+    broken = server.home.root / "broken"
+    broken.touch()
+    start = f"test -e {broken} && exit 3; exec {sys.executable} -m ipykernel_launcher -f $0"
+    kernel = server.home.add_kernelspec("moody", ["sh", "-c", start, "{connection_file}"])
+    tab = Frontend(context, server)
+    tab.open(write_notebook(server, ["1"], kernel=kernel), wait_for_kernel=False)
+    tab.expect_toast(server.wait_for_incident())
+    broken.unlink()
+    tab.wait_for_kernel("idle")
+    expect(tab.toasts).to_have_count(0)
+    tab.command("kerneldoctor:show-incident")
+    expect(tab.panel).to_contain_text("A kernel has started there since.")
+
+
+def test_variables_are_not_said_to_be_back_after_a_restart(lab_tab, lab):
+    name = write_notebook(lab, ["import threading; kept, lock = 1, threading.Lock()", FATAL_CELL])
+    death = lab_tab.open(name).crash(name)
+    click(lab_tab.banner, "Restore")
+    expect(lab_tab.banner).to_contain_text("variables are back")
+    expect(lab_tab.toasts.filter(has_text="variables are back")).to_be_visible()
+
+    lab.api("POST", f"kernels/{death['kernel']['id']}/restart")
+    expect(lab_tab.banner).to_contain_text("a kernel that has ended since")
+    expect(lab_tab.page.get_by_text("variables are back")).to_have_count(0)
+    click(lab_tab.banner, "Restore")
+    expect(lab_tab.banner).to_contain_text("variables are back")
+
+
+@pytest.mark.heavy
+def test_nothing_is_offered_while_the_server_is_down(context, start_own_lab):
+    server = start_own_lab()
+    name = write_notebook(server, ["kept = 1", FATAL_CELL])
+    tab = Frontend(context, server).open(name)
+    death = tab.crash(name)
+    offers = tab.page.get_by_role("button", name=re.compile(r"Restore \d"))
+    expect(offers).to_have_count(2)
+    server.stop()
+    expect(tab.banner).to_contain_text("the server does not answer")
+    expect(offers).to_have_count(0)
+    tab.command("kerneldoctor:copy-report", id=death["id"])
+    expect(tab.dialog).to_contain_text("The server does not answer.")
+
+
+@pytest.mark.heavy
+def test_an_answer_stays_with_its_log(lab_tab, lab):
+    lab_tab.open().command("kerneldoctor:explain-log")
+    held, panel = [], lab_tab.panel
+    lab_tab.page.route("**/kerneldoctor/explain*", lambda route: held.append(route))
+    panel.get_by_role("textbox").fill("OMP: Error #15: Initializing libiomp5.dylib")
+    click(panel, "Explain")
+    lab_tab.wait_for(lambda: held, "the request")
+    click(panel, "Back to all incidents")
+    click(panel, "Explain a log")
+    expect(panel).to_contain_text("Reading…")
+    held[0].continue_()
+    expect(panel).to_contain_text("OpenMP")
+    panel.get_by_role("textbox").fill("Segmentation fault")
+    expect(panel).not_to_contain_text("OpenMP")

@@ -1,5 +1,7 @@
 """Names and marks keep to the code that ran, while the notebook is edited."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -63,12 +65,60 @@ def test_marks_follow_the_code_and_never_move_to_its_twin(tab, lab):
     tab.command("notebook:paste-cell-below")
     tab.expect_marked(2)
 
-    editor = tab.page.locator(".jp-Cell").nth(2).locator(".cm-content")
-    editor.fill(f"# why?\n{FATAL_CELL}")
+    tab.edit(2, f"# why?\n{FATAL_CELL}")
     expect(tab.banner).to_contain_text("this cell, line 4")
-    editor.fill(FATAL_CELL.replace(FATAL_LINE, "print(address)"))
+    tab.edit(2, FATAL_CELL.replace(FATAL_LINE, "print(address)"))
     expect(tab.fatal_line).to_have_count(0)
     tab.expect_marked(2)
+    tab.edit(2, FATAL_CELL.replace(FATAL_LINE, ""))
+    tab.expect_marked()
+    tab.edit(2, FATAL_CELL.replace(FATAL_LINE, "print('new')"))
+    expect_no_cell(tab)
+
+
+def expect_no_cell(tab):
+    tab.command("kerneldoctor:show-incident")
+    expect(tab.panel).to_contain_text("That code is no longer in the notebook.")
+    expect(tab.panel).not_to_contain_text("In [")
+    tab.expect_marked()
+
+
+@pytest.mark.heavy
+def test_the_innocent_half_of_a_split_is_never_marked(lab_tab, lab):
+    name = write_notebook(lab, [FATAL_CELL])
+    lab_tab.open(name).crash(name)
+    split_before_line(lab_tab, 0, 4)
+    lab_tab.edit(1, "print('edited')")
+    lab_tab.expect_marked(0)
+    expect(lab_tab.page.get_by_text("KernelDied")).to_be_hidden()
+    lab_tab.save()
+    lab_tab.open(name).expect_marked(0)
+
+
+@pytest.mark.heavy
+def test_a_death_with_no_line_stays_through_edits_and_goes_with_a_split(lab_tab, lab):
+    lines = ["import os", "innocent = 1", "os._exit(3)", "print('later')"]
+    name = write_notebook(lab, ["\n".join(lines)])
+    assert lab_tab.open(name).crash(name)["cell"]["line"] is None
+    lab_tab.edit(0, "\n".join(line for line in lines if "innocent" not in line))
+    lab_tab.command("kerneldoctor:show-incident")
+    expect(lab_tab.panel).to_contain_text("(edited since)")
+    lab_tab.expect_marked(0)
+    split_before_line(lab_tab, 0, 3)
+    lab_tab.edit(1, "print('edited')")
+    expect_no_cell(lab_tab)
+
+
+@pytest.mark.heavy
+def test_every_cell_is_named_by_its_place(lab_tab, lab):
+    define = "import ctypes\ndef crash():\n    ctypes.string_at(0)"
+    name = write_notebook(lab, ["## Title", "## Part", define, "crash()"])
+    lab_tab.open(name).crash(name)
+    click(lab_tab.banner, "Details")
+    lab_tab.panel.get_by_text("Python stack").click()
+    expect(lab_tab.panel).to_contain_text("Cell 3, line 3")
+    expect(lab_tab.panel).to_contain_text("Cell 4, line 1")
+    expect(lab_tab.panel).not_to_contain_text(re.compile(r"In \[|<cell"))
 
 
 @pytest.mark.heavy

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.frontend import FATAL_CELL, FATAL_LINE, click, die_unattended
+from tests.browser.frontend import FATAL_CELL, FATAL_LINE, Frontend, click, die_unattended
 from tests.harness import SEGFAULT, wait_for, write_notebook
 
 
@@ -66,6 +66,44 @@ def test_on_a_shared_kernel_the_document_that_ran_the_cell_is_named(lab_tab, lab
     lab.wait_for_incident(notebook="side")
     expect(lab_tab.toasts.filter(has_text="In side")).to_be_visible()
     expect(lab_tab.toasts.filter(has_text=second)).to_be_visible()
+
+
+@pytest.mark.heavy
+def test_a_notebooks_console_is_not_taken_for_the_notebook(lab_tab, lab):
+    name = write_notebook(lab, [SEGFAULT])
+    lab_tab.open(name).command("notebook:create-console")
+    prompt = lab_tab.page.locator(".jp-CodeConsole-promptCell .cm-content")
+    prompt.fill(SEGFAULT)
+    lab_tab.wait_until_kernel_answers()
+    prompt.press("Shift+Enter")
+    expect(lab_tab.toasts).to_contain_text(f"In the console of {name}")
+    lab.wait_for_incident(lambda incident: incident["in_console"])
+    lab_tab.reload()
+    lab_tab.open_panel()
+    expect(lab_tab.panel).to_contain_text(f"the console of {name}")
+    expect(lab_tab.banner).to_have_count(0)
+
+
+@pytest.mark.heavy
+def test_in_notebook_7_the_cell_is_shown_in_the_tab_of_its_notebook(context, lab):
+    first = write_notebook(lab, ["pass"])
+    second = write_notebook(lab, [*["pass"] * 60, FATAL_CELL])
+    one, two = (Frontend(context, lab, "notebook").open(name) for name in (first, second))
+    session = "jupyterapp.shell.currentWidget.sessionContext"
+    shared = two.page.evaluate(f"{session}.session.kernel.id")
+    one.page.evaluate(f"id => {session}.changeKernel({{id}}).then(Boolean)", shared)
+    death = two.crash(second, 60)
+    two.page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(0)")
+    expect(two.fatal_line).not_to_be_in_viewport()
+    click(one.toasts, "Go to cell")
+    expect(two.fatal_line).to_be_in_viewport()
+    expect(one.toasts.filter(has_text="now shows that cell")).to_be_visible()
+    assert len(context.pages) == 2
+
+    two.page.close()
+    with context.expect_page() as opened:
+        one.command("kerneldoctor:go-to-cell", id=death["id"])
+    expect(opened.value.locator(".jp-KernelDoctor-fatalLine")).to_be_in_viewport()
 
 
 @pytest.mark.heavy

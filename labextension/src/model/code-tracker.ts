@@ -24,6 +24,9 @@ export class CodeTracker {
   private id: string | null;
   /** Cells that had the same code while ours had it too. They never ran it. */
   private twins: Set<string> | null = null;
+  /** The lines of our cell that stand for the fatal code, and all its lines at the last look. */
+  private suspects: string[];
+  private seen: string[] | null = null;
 
   /** A notebook in an old format has no `lastingIds`: its cells get new ones on each load. */
   constructor(
@@ -32,6 +35,7 @@ export class CodeTracker {
   ) {
     this.lines = linesOf(ran.source ?? '');
     this.id = ran.id;
+    this.suspects = this.fatalLines;
   }
 
   /** Call it after each change, so that it can tell code that has moved from a twin. */
@@ -47,25 +51,49 @@ export class CodeTracker {
       holders.find(({ id }) => id === this.id) ??
       only(holders.filter(({ id }) => !twins.has(id)));
     if (holder) {
-      this.id = holder.id;
+      [this.id, this.suspects, this.seen] = [holder.id, this.fatalLines, linesOf(holder.source)];
       holders.filter(cell => cell !== holder).forEach(({ id }) => twins.add(id));
       return { id: holder.id, line: this.lineIn(holder), isUnchanged: this.isSame(holder) };
     }
-    // Someone who is mending the line still wants the advice beside it.
-    const edited = cells.find(({ id }) => id === this.id);
-    return edited && !this.isPart(edited)
-      ? { id: edited.id, line: null, isUnchanged: false }
+    this.followEdit(cells, twins);
+    return this.id !== null && this.suspects.length > 0
+      ? { id: this.id, line: null, isUnchanged: false }
       : null;
+  }
+
+  /** Where the line is not known, any line may be the one. */
+  private get fatalLines(): string[] {
+    const { line } = this.ran;
+    return (line === null ? this.lines : this.lines.slice(line - 1, line)).filter(Boolean);
+  }
+
+  /**
+   * Someone who is mending the code still wants the advice beside it, so what is typed in place of
+   * a suspect line is a suspect. Once none is left, or one has moved out, the cell is left alone.
+   */
+  private followEdit(cells: readonly CellText[], twins: Set<string>): void {
+    const at = cells.findIndex(({ id }) => id === this.id);
+    const lines = linesOf(cells[at]?.source ?? '');
+    const [now, before] = [new Set(lines), new Set(this.seen ?? lines)];
+    const lost = new Set(this.suspects.filter(line => !now.has(line)));
+    const hasMoved = [cells[at - 1], cells[at + 1]].some(
+      cell => cell && !twins.has(cell.id) && linesOf(cell.source).some(line => lost.has(line))
+    );
+    const typed = lost.size > 0 ? lines.filter(line => line && !before.has(line)) : [];
+    this.suspects = hasMoved ? [] : [...this.suspects.filter(line => now.has(line)), ...typed];
+    this.seen = lines;
   }
 
   /** At first sight, whatever has the code is a twin, but for the other half of a split. */
   private meet(cells: readonly CellText[], holders: CellText[]): Set<string> {
     const at = cells.findIndex(({ id }) => id === this.id);
-    const own = cells[at];
+    const [above, own, below] = [cells[at - 1], cells[at], cells[at + 1]];
     if (!own && (this.id === null || !this.lastingIds)) {
       this.id = only(cells.filter(cell => this.isSame(cell)))?.id ?? null;
     }
-    const halves = own && this.isPart(own) ? [cells[at - 1], cells[at + 1]] : [];
+    // JupyterLab leaves the id with the lower half, which may have been edited since.
+    const isUpperHalf = own && above && this.ran.source?.trim().startsWith(above.source.trim());
+    const halves = own && this.isPart(own) ? [above, below] : isUpperHalf ? [above] : [];
     const twins = holders.filter(cell => !(halves.includes(cell) && this.isPart(cell)));
     return new Set(twins.map(({ id }) => id).filter(id => id !== this.id));
   }

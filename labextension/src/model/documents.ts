@@ -1,9 +1,13 @@
 import type { ISessionContext } from '@jupyterlab/apputils';
 import type { ConsolePanel, IConsoleTracker } from '@jupyterlab/console';
+import { PathExt } from '@jupyterlab/coreutils';
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 
 import { Requests } from './requests';
+
+/** JupyterLab starts a session under a random name, and a console's keeps that name. */
+export const PLACEHOLDER_PATH = /(^|\/|-)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
 /** A notebook or a console. All views of one notebook are one document. */
 export class OpenDocument {
@@ -20,6 +24,17 @@ export class OpenDocument {
   get notebook(): NotebookPanel | null {
     return [...this.notebooks][0] ?? null;
   }
+
+  /** As the server names it. A console of a notebook has the notebook's path. */
+  get path(): string {
+    const { name, path } = this.session;
+    const hasOwnName = this.console && name && PLACEHOLDER_PATH.test(path);
+    return hasOwnName ? PathExt.join(PathExt.dirname(path), PathExt.basename(name)) : path;
+  }
+
+  get hasWorkingKernel(): boolean {
+    return ['idle', 'busy'].includes(this.session.session?.kernel?.status ?? '');
+  }
 }
 
 /** The notebooks and consoles of this page. */
@@ -29,6 +44,9 @@ export class Documents {
   readonly changed = new Signal<this, void>(this);
   /** Jupyter itself noticed that one's kernel is gone. */
   readonly kernelLost = new Signal<this, void>(this);
+
+  /** The kernel with this id has been restarted or shut down, or has died. */
+  readonly kernelEnded = new Signal<this, string>(this);
 
   private open = new Map<ISessionContext, OpenDocument>();
 
@@ -96,9 +114,22 @@ export class Documents {
       }
       this.changed.emit();
     };
-    session.kernelChanged.connect(update);
+    session.kernelChanged.connect((_, { oldValue }) => {
+      if (oldValue) {
+        this.kernelEnded.emit(oldValue.id);
+      }
+      update();
+    });
     session.propertyChanged.connect(update);
+    let wasWorking = false;
     session.statusChanged.connect((_, status) => {
+      const kernel = session.session?.kernel;
+      if (kernel && ['restarting', 'autorestarting', 'dead'].includes(status)) {
+        this.kernelEnded.emit(kernel.id);
+      }
+      if (wasWorking !== (wasWorking = document.hasWorkingKernel)) {
+        this.changed.emit();
+      }
       if (status === 'autorestarting') {
         this.kernelLost.emit();
       }

@@ -2,7 +2,7 @@ import { Poll } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
 import { type Api, type Failure, failureOf } from '../server/api';
-import type { Incident, LiveKernel, RunningCell } from '../server/model';
+import type { Incident, LiveKernel, RunningCell, Status } from '../server/model';
 
 const POLL_MS = 2000;
 
@@ -11,6 +11,7 @@ export class LiveKernels {
   readonly changed = new Signal<this, void>(this);
 
   kernels: readonly LiveKernel[] | null = null;
+  trials: Status['trials'] = null;
   failure: Failure | null = null;
 
   private poll: Poll | null = null;
@@ -31,16 +32,17 @@ export class LiveKernels {
     return () => {
       if (--this.users === 0) {
         this.poll?.dispose();
-        this.poll = this.kernels = null;
+        this.poll = this.kernels = this.trials = null;
       }
     };
   }
 
   async refresh(): Promise<void> {
     const turn = ++this.asked;
-    const answer = await this.api.kernels().catch(failureOf);
+    const answer = await this.api.status().catch(failureOf);
     if (turn === this.asked || this.kernels === null) {
-      [this.kernels, this.failure] = Array.isArray(answer) ? [answer, null] : [null, answer];
+      [this.kernels, this.trials, this.failure] =
+        typeof answer === 'string' ? [null, null, answer] : [answer.kernels, answer.trials, null];
       this.changed.emit();
     }
   }

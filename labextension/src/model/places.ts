@@ -5,10 +5,8 @@ import { Signal } from '@lumino/signaling';
 import type { Feed } from '../server/feed';
 import type { Incident } from '../server/model';
 import { type CellText, CodeTracker, only } from './code-tracker';
-import type { Documents, OpenDocument } from './documents';
+import { type Documents, type OpenDocument, PLACEHOLDER_PATH } from './documents';
 
-/** JupyterLab starts a session under a random name, and a kernel can die before it is renamed. */
-const PLACEHOLDER_PATH = /(^|\/|-)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 /** A cell that prints changes its notebook many times a second. */
 const GATHER_MS = 30;
 
@@ -49,7 +47,7 @@ export class Places {
   constructor(
     private documents: Documents,
     private feed: Feed,
-    private singleDocument: boolean
+    readonly singleDocument: boolean
   ) {
     feed.changed.connect(this.review, this);
     documents.changed.connect(() => {
@@ -78,7 +76,13 @@ export class Places {
   /** Equal for incidents of one document, whether or not it is open. */
   keyOf(incident: Incident): string {
     const { path } = this.of(incident);
-    return path === null ? incident.kernel.id : `${!!incident.notebook_deleted}:${path}`;
+    return path === null
+      ? incident.kernel.id
+      : `${!!incident.notebook_deleted}:${this.isOfConsole(incident)}:${path}`;
+  }
+
+  isOfConsole(incident: Incident): boolean {
+    return !!incident.in_console || !!this.of(incident).document?.console;
   }
 
   private forget(): void {
@@ -109,7 +113,7 @@ export class Places {
       return { path, document: null, cell: incident.notebook_deleted ? 'gone' : 'unknown' };
     }
     const { document } = binding;
-    return { path: document.session.path, document, cell: this.cellOf(incident, binding) };
+    return { path: document.path, document, cell: this.cellOf(incident, binding) };
   }
 
   /** Once made it lasts, so that a rename need not wait for the server to hear of it. */
@@ -117,8 +121,9 @@ export class Places {
     const open = this.documents.all;
     const { id, notebook } = incident;
     const known = this.bindings.get(id);
-    if (known && open.includes(known.document) && !incident.notebook_deleted) {
-      if (notebook === known.notebook || notebook === known.document.session.path) {
+    const isMistaken = incident.in_console && !known?.document.console;
+    if (known && open.includes(known.document) && !incident.notebook_deleted && !isMistaken) {
+      if (notebook === known.notebook || notebook === known.document.path) {
         known.notebook = notebook;
         return known;
       }
@@ -128,14 +133,18 @@ export class Places {
       return undefined;
     }
     const sender = this.senderOf(incident);
-    if (sender && !known && sender.session.path !== notebook) {
+    if (
+      sender &&
+      !known &&
+      (sender.path !== notebook || (sender.console && !incident.in_console))
+    ) {
       // On a shared kernel, only this page knows for sure.
-      this.feed.moveTo(id, sender.session.path);
+      this.feed.moveTo(id, sender.path, !!sender.console);
     }
     const isNameless = notebook === null || PLACEHOLDER_PATH.test(notebook);
     const document =
       sender ??
-      open.find(({ session }) => session.path === notebook) ??
+      open.find(each => each.path === notebook && isOfKind(each, incident)) ??
       (isNameless && !incident.cell
         ? only(open.filter(({ kernelIds }) => kernelIds.has(incident.kernel.id)))
         : undefined);
@@ -191,6 +200,12 @@ export class Places {
     this.texts.set(model, texts);
     return texts;
   }
+}
+
+/** Names such as "Console 1" are given again, so a console must have had the kernel too. */
+function isOfKind(document: OpenDocument, { in_console, kernel, notebook }: Incident): boolean {
+  const isConsoles = !!in_console || !notebook?.endsWith('.ipynb');
+  return document.console ? isConsoles && document.kernelIds.has(kernel.id) : !in_console;
 }
 
 export function cellIn({ cell }: Place): CellPlace | null {

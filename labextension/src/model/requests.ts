@@ -5,11 +5,12 @@ import { Signal } from '@lumino/signaling';
 const MOST_CELLS = 2000;
 
 export interface CellRequest {
+  /** Of the message. */
+  id: string;
   cellId: string;
   code: string;
   kernelId: string;
   sentAt: number;
-  isAnswered: boolean;
   /** The kernel's announcement of it was heard, and so its output will be. */
   isHeard: boolean;
 }
@@ -49,12 +50,12 @@ export class Requests {
       if (typeof cellId === 'string') {
         const { code } = (msg as KernelMessage.IExecuteRequestMsg).content;
         const sentAt = performance.now();
-        this.remember(msg.header.msg_id, {
+        this.remember({
+          id: msg.header.msg_id,
           cellId,
           code,
           kernelId: kernel.id,
           sentAt,
-          isAnswered: false,
           isHeard: false
         });
       }
@@ -63,10 +64,6 @@ export class Requests {
     const id = 'msg_id' in msg.parent_header ? msg.parent_header.msg_id : '';
     const orphan = this.orphans.get(id);
     if (KernelMessage.isExecuteReplyMsg(msg)) {
-      const request = orphan ?? this.waiting.get(id);
-      if (request) {
-        request.isAnswered = true;
-      }
       // One that is answered also ends those before it, which a restart on request has dropped.
       for (const [earlier] of this.waiting.has(id) ? this.waiting : []) {
         this.waiting.delete(earlier);
@@ -75,16 +72,19 @@ export class Requests {
         }
       }
     }
+    const request = orphan ?? this.waiting.get(id);
+    if (request) {
+      request.isHeard ||= KernelMessage.isExecuteInputMsg(msg);
+    }
     if (orphan) {
-      orphan.isHeard ||= KernelMessage.isExecuteInputMsg(msg);
       this.lateAnswer.emit([orphan, msg]);
     }
   }
 
-  private remember(messageId: string, request: CellRequest): void {
+  private remember(request: CellRequest): void {
     this.latest.delete(request.cellId);
     this.latest.set(request.cellId, request);
-    this.waiting.set(messageId, request);
+    this.waiting.set(request.id, request);
     for (const known of [this.latest, this.waiting]) {
       if (known.size > MOST_CELLS) {
         known.delete(known.keys().next().value ?? '');

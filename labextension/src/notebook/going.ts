@@ -14,15 +14,23 @@ import { revealCell, widgetOf } from './cells';
 const BRIEFLY = { autoClose: 5000 };
 
 /** A console's cells have no lasting identity, so only a notebook has a cell to go to. */
-export function canGoToCell(incident: Incident, { places }: Context): boolean {
-  const { cell, path } = places.of(incident);
+export function canGoToCell(incident: Incident, context: Context): boolean {
+  const hasCell = !!(incident.cell?.id ?? incident.cell?.source);
   return (
-    !!path?.endsWith('.ipynb') && !!(incident.cell?.id ?? incident.cell?.source) && cell !== 'gone'
+    canOpenNotebook(incident, context) && hasCell && context.places.of(incident).cell !== 'gone'
   );
 }
 
 export function canOpenNotebook(incident: Incident, { places }: Context): boolean {
-  return !!places.of(incident).path?.endsWith('.ipynb') && !incident.notebook_deleted;
+  const isNotebook =
+    !!places.of(incident).path?.endsWith('.ipynb') && !places.isOfConsole(incident);
+  return isNotebook && !incident.notebook_deleted;
+}
+
+/** Null unless the incident is of a console that is open. */
+export function goingToConsole(incident: Incident, { app, places }: Context): (() => void) | null {
+  const console = places.of(incident).document?.console;
+  return console ? () => app.shell.activateById(console.id) : null;
 }
 
 /** Brings the incident's notebook to the front. Null if this page cannot show it. */
@@ -45,7 +53,13 @@ export async function openNotebook(
 }
 
 export async function goToCell(incident: Incident, context: Context): Promise<void> {
-  const { feed, places } = context;
+  const { feed, otherTabs, places, trans } = context;
+  const { document, path } = places.of(incident);
+  if (places.singleDocument && !document && (await otherTabs.show(incident.id))) {
+    // A page cannot bring another tab to the front.
+    const words = trans.__('The tab of %1 now shows that cell.', printable(path ?? ''));
+    return void Notification.info(words, BRIEFLY);
+  }
   const panel = await openNotebook(incident, context);
   if (!panel) {
     return;
@@ -60,17 +74,31 @@ export async function goToCell(incident: Incident, context: Context): Promise<vo
   }
 }
 
+/** Another tab has asked for this. False if the incident's notebook is not in this one. */
+export function goToCellIfHere(id: string, context: Context): boolean {
+  const incident = context.feed.find(id);
+  const isHere = !!incident && !!context.places.of(incident).document?.notebook;
+  if (isHere) {
+    goToCell(incident, context).catch(console.warn);
+  }
+  return isHere;
+}
+
 export function sayCellIsGone({ trans }: Context): void {
   Notification.info(trans.__('That cell cannot be found in the notebook any more.'), BRIEFLY);
+}
+
+/** Whether the document of a kernel that could not start has one that works by now. */
+export function hasStartedSince(incident: Incident, { places }: Context): boolean {
+  return incident.phase === 'startup' && !!places.of(incident).document?.hasWorkingKernel;
 }
 
 /** Whether its document is open, and still has the kernel that could not start, or none. */
 export function needsAnotherKernel(incident: Incident, { places }: Context): boolean {
   const { document } = places.of(incident);
   const kernel = document?.session.session?.kernel;
-  return (
-    incident.phase === 'startup' && !!document && (!kernel || kernel.id === incident.kernel.id)
-  );
+  const isStuck = !!document && !document.hasWorkingKernel;
+  return incident.phase === 'startup' && isStuck && (!kernel || kernel.id === incident.kernel.id);
 }
 
 export function chooseKernel(incident: Incident, { app, places }: Context): void {

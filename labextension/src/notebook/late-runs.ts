@@ -1,4 +1,3 @@
-import { Notification } from '@jupyterlab/apputils';
 import { type Cell, CodeCell } from '@jupyterlab/cells';
 import { KernelMessage } from '@jupyterlab/services';
 
@@ -6,25 +5,33 @@ import type { Context } from '../context';
 import { printable, shorten } from '../format';
 import type { OpenDocument } from '../model/documents';
 import type { CellRequest } from '../model/requests';
+import { attempt } from '../notices/attempt';
+import { Toast } from '../notices/toast';
+import type { BegunRequests } from '../server/model';
 import { kernelAnswers, runCells } from './cells';
 
 const OUTPUTS = ['stream', 'display_data', 'execute_result', 'error'];
-/** Cells sent this soon after the fatal one were part of its Run All. */
-const SAME_RUN_MS = 250;
-const LONGEST_QUOTE = 50;
+const LONGEST_QUOTE = 40;
+
+type Describe = (count: number, quote: string) => string;
 
 /**
- * Looks after a cell that was run between a death and Jupyter's restart. JupyterLab forgets it,
- * yet the new kernel usually gets it and runs it unseen. So its output is put where it belongs,
- * and if it did not run, or ran before its output could be heard, the user is told.
+ * Looks after the cells that were sent and not answered when a kernel died. JupyterLab forgets
+ * them, yet the new kernel may get some and run them unseen. So their output is put where it
+ * belongs, and the user is told which ran and which did not, as the server has seen it.
  */
 export class LateRuns {
+  private reviews = new Set<() => void>();
+
   constructor(
     private document: OpenDocument,
     private context: Context
   ) {
     document.requests.lateAnswer.connect((_, [request, message]) => this.show(request, message));
-    document.requests.orphaned.connect((_, requests) => void this.tellOfDropped(requests));
+    document.requests.orphaned.connect(
+      (_, requests) => void this.tellOf(requests).catch(console.warn)
+    );
+    context.places.changed.connect(() => this.reviews.forEach(review => review()));
   }
 
   private show(request: CellRequest, message: KernelMessage.IMessage): void {
@@ -42,62 +49,85 @@ export class LateRuns {
     }
   }
 
-  private async tellOfDropped(requests: CellRequest[]): Promise<void> {
+  private async tellOf(requests: CellRequest[]): Promise<void> {
     const { feed, trans } = this.context;
+    const kernelId = requests[0]?.kernelId;
     // Requests are answered in order, so by then each has run or never will.
-    await kernelAnswers(this.document.session);
-    const death = feed.incidents.find(
-      ({ kind, kernel }) => kind === 'death' && kernel.id === requests[0]?.kernelId
-    );
-    // A kernel that gives no cell ids was running the oldest.
-    const fatal = requests.find(
-      ({ cellId }) => death?.cell && cellId === (death.cell.id ?? cellId)
-    );
-    const since = fatal ? fatal.sentAt + SAME_RUN_MS : 0;
-    if (!death || death.phase === 'unknown') {
+    if (!kernelId || !(await kernelAnswers(this.document.session))) {
       return;
     }
-    const late = requests.filter(each => each.sentAt > since);
-    this.offerRun(
-      late.filter(each => !each.isAnswered),
-      trans.__('Run now'),
-      (count, quote) =>
+    const begun = await feed.api.begunRequests(kernelId);
+    const late = requests.filter(({ id }) => begun.now.includes(id));
+    const unseen = notAmong(begun, requests);
+    const hasLostOutput = late.some(({ isHeard }) => !isHeard);
+    this.tell(late, (count, quote) => {
+      const ran = trans._n(
+        'A cell ran on the new kernel, which began with no variables: %2',
+        '%1 cells ran on the new kernel, which began with no variables. The first: %2',
+        count,
+        quote
+      );
+      return hasLostOutput ? `${ran}\n${trans.__('Output was lost.')}` : ran;
+    });
+    if (begun.complete) {
+      const describe: Describe = (count, quote) =>
         trans._n(
           'A cell did not run, because the kernel had died: %2',
           '%1 cells did not run, because the kernel had died. The first: %2',
           count,
           quote
-        )
-    );
-    this.offerRun(
-      late.filter(each => each.isAnswered && !each.isHeard),
-      trans.__('Run again'),
-      (count, quote) =>
+        );
+      this.tell(unseen, describe, () => this.run(kernelId, unseen));
+    } else {
+      this.tell(unseen, (count, quote) =>
         trans._n(
-          'A cell ran as the kernel restarted, and its output was lost: %2',
-          '%1 cells ran as the kernel restarted, and their output was lost. The first: %2',
+          'The kernel died before it answered a cell, which may not have run: %2',
+          'The kernel died before it answered %1 cells, which may not have run. The first: %2',
           count,
           quote
         )
-    );
+      );
+    }
   }
 
-  private offerRun(
-    requests: CellRequest[],
-    label: string,
-    describe: (count: number, quote: string) => string
-  ): void {
-    const cells = () => requests.flatMap(request => this.cellOf(request) ?? []);
-    const [first] = cells();
-    if (!first) {
-      return;
+  /** The notice counts only the cells that have not been run again or deleted since. */
+  private tell(requests: CellRequest[], describe: Describe, run?: () => Promise<void>): void {
+    const { documents, trans } = this.context;
+    const label = trans.__('Run now');
+    const actions =
+      run && this.document.notebook
+        ? [{ label, callback: () => void attempt(label, run(), trans) }]
+        : [];
+    let toast: Toast | undefined;
+    const review = () => {
+      const cells = documents.all.includes(this.document) ? this.cellsOf(requests) : [];
+      const [first] = cells;
+      if (!first || toast?.isClosed) {
+        toast?.dismiss();
+        this.reviews.delete(review);
+        return;
+      }
+      const line = first.model.sharedModel.getSource().trim().split('\n')[0] ?? '';
+      const message = describe(cells.length, shorten(printable(line), LONGEST_QUOTE));
+      toast ??= new Toast(message, 'warning', actions);
+      void toast.update(message, actions);
+    };
+    this.reviews.add(review);
+    review();
+  }
+
+  /** The server is asked again, since nothing may ever run twice. */
+  private async run(kernelId: string, requests: CellRequest[]): Promise<void> {
+    const { notebook, session } = this.document;
+    const isSameKernel = session.session?.kernel?.id === kernelId;
+    const begun = isSameKernel ? await this.context.feed.api.begunRequests(kernelId) : null;
+    if (notebook && !notebook.isDisposed) {
+      void runCells(notebook, this.cellsOf(begun ? notAmong(begun, requests) : requests));
     }
-    const quote = first.model.sharedModel.getSource().trim().split('\n')[0] ?? '';
-    const message = describe(cells().length, shorten(printable(quote), LONGEST_QUOTE));
-    const { notebook } = this.document;
-    const callback = () => void (notebook && !notebook.isDisposed && runCells(notebook, cells()));
-    const actions = notebook ? [{ label, callback }] : [];
-    Notification.warning(message, { autoClose: false, actions });
+  }
+
+  private cellsOf(requests: CellRequest[]): CodeCell[] {
+    return requests.flatMap(request => this.cellOf(request) ?? []);
   }
 
   /** Not if it has been run again since. */
@@ -108,4 +138,9 @@ export class LateRuns {
     const isLatest = requests.latestOf(request.cellId) === request;
     return isLatest && cell instanceof CodeCell ? cell : undefined;
   }
+}
+
+function notAmong({ before, now }: BegunRequests, requests: CellRequest[]): CellRequest[] {
+  const begun = new Set([...before, ...now]);
+  return requests.filter(({ id, isHeard }) => !isHeard && !begun.has(id));
 }

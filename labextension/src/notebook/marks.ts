@@ -5,12 +5,13 @@ import type { PanelLayout } from '@lumino/widgets';
 
 import type { Context } from '../context';
 import { CommandIDs } from '../ids';
-import { summaryOf } from '../model/naming';
+import { inTodaysWords, summaryOf } from '../model/naming';
 import { cellIn } from '../model/places';
 import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
 import { differencesIn, keptFor, offerFor, rescueState, restoredFor } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { Banner, type BannerContent } from './banner';
+import { hideCellError } from './cell-error';
 import { foldedHeadingOver, revealCell, widgetOf } from './cells';
 import { highlightLine } from './line-highlight';
 import { codeAbove, runAbove } from './rerun';
@@ -25,6 +26,7 @@ interface Marks {
   /** The cell, or the folded heading that hides it. */
   host: Cell;
   banner: Banner;
+  showError: () => void;
   line?: number | null;
 }
 
@@ -85,7 +87,8 @@ export class CellMarker {
     const host = foldedHeadingOver(this.panel, cell) ?? cell;
     if (cell !== this.marks?.cell || host !== this.marks.host) {
       this.erase();
-      this.marks = { cell, host, banner: this.createBanner(death, cell, host) };
+      const showError = hideCellError(death, cell, this.panel);
+      this.marks = { cell, host, showError, banner: this.createBanner(death, cell, host) };
     }
     const marks = this.marks;
     const name = host === cell ? trans.__('this cell') : trans.__('a cell under this heading');
@@ -99,14 +102,16 @@ export class CellMarker {
       feed.predatesPage(death) || this.hasRunSince
         ? trans.__('The kernel lost its variables when it died.')
         : trans.__('Your notebook is intact, but its variables are gone.');
+    const words = (text: string) => inTodaysWords(text, death, this.context, name);
+    const [fix] = death.diagnosis.fixes;
     marks.banner.describe({
       summary: summaryOf(death, this.context, name),
-      fix: death.diagnosis.fixes[0],
+      fix: fix && { ...fix, text: words(fix.text) },
       isCellHidden: host !== cell,
       offer: offerFor(death, this.context),
       skipped: this.firstDifferences(restored),
       cells: restored ? this.cellsBehindMissing(restored) : null,
-      state: state ?? rescueState(death, this.context) ?? (death.complete ? lost : ''),
+      state: words(state ?? rescueState(death, this.context) ?? (death.complete ? lost : '')),
       runAbove: runAbove === 'offered' ? canRun : runAbove
     });
     if (marks.line !== line) {
@@ -117,8 +122,10 @@ export class CellMarker {
   }
 
   private firstDifferences(restored: Incident | undefined): string[] {
-    const lines = differencesIn(restored?.rescue);
-    const more = this.context.trans.__('Details lists %1 more.', lines.length - MOST_SKIPPED);
+    const lines = differencesIn(restored?.rescue).map(line =>
+      restored ? inTodaysWords(line, restored, this.context) : line
+    );
+    const more = this.context.trans.__('Details lists the rest.');
     return lines.length > MOST_SKIPPED ? [...lines.slice(0, MOST_SKIPPED), more] : lines;
   }
 
@@ -198,6 +205,7 @@ export class CellMarker {
     if (this.marks && !this.marks.cell.isDisposed) {
       highlightLine(this.marks.cell, null);
     }
+    this.marks?.showError();
     this.marks?.banner.dispose();
     this.marks = null;
   }

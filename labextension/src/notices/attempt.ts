@@ -1,8 +1,13 @@
 import { showErrorMessage } from '@jupyterlab/apputils';
+import type { TranslationBundle } from '@jupyterlab/translation';
 
 import { messageOf } from '../server/api';
 
 /** A failure becomes a dialog. */
-export function attempt(label: string, work: Promise<void>): Promise<void> {
-  return work.catch((error: unknown) => showErrorMessage(label, messageOf(error)));
+export function attempt(
+  label: string,
+  work: Promise<void>,
+  trans: TranslationBundle
+): Promise<void> {
+  return work.catch((error: unknown) => showErrorMessage(label, messageOf(error, trans)));
 }

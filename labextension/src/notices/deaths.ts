@@ -3,7 +3,13 @@ import type { Notification } from '@jupyterlab/apputils';
 import type { Context } from '../context';
 import { clockTime } from '../format';
 import { CommandIDs } from '../ids';
-import { canGoToCell, chooseKernel, needsAnotherKernel } from '../notebook/going';
+import {
+  canGoToCell,
+  chooseKernel,
+  goingToConsole,
+  hasStartedSince,
+  needsAnotherKernel
+} from '../notebook/going';
 import { offerFor } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { recordAnnounced, wasAnnounced } from './ledger';
@@ -25,7 +31,7 @@ export class DeathNotices {
     const { feed, places } = this.context;
     for (const [id, { toast }] of this.toasts) {
       const incident = feed.find(id);
-      if (incident && !incident.seen && !this.hasAnotherKernel(incident)) {
+      if (incident && !incident.seen && !this.isMended(incident)) {
         this.toasts.set(id, { toast, incident });
         void toast.update(this.message(incident), this.actions(incident));
       } else {
@@ -38,6 +44,7 @@ export class DeathNotices {
         (incident.kind === 'death' || this.isWaitingToBeRestored(incident)) &&
         !incident.seen &&
         !this.handled.has(incident.id) &&
+        !this.isMended(incident) &&
         places.concernsPage(incident)
     );
     news.forEach(({ id }) => this.handled.add(id));
@@ -107,6 +114,10 @@ export class DeathNotices {
       const callback = () => void app.commands.execute(CommandIDs.goToCell, { id: death.id });
       actions.push({ label: trans.__('Go to cell'), callback });
     }
+    const goToConsole = goingToConsole(death, this.context);
+    if (goToConsole) {
+      actions.push({ label: trans.__('Go to console'), callback: goToConsole });
+    }
     if (needsAnotherKernel(death, this.context)) {
       const callback = (event: MouseEvent) => {
         event.preventDefault(); // The answer stays until a kernel has been chosen.
@@ -117,10 +128,11 @@ export class DeathNotices {
     return actions;
   }
 
-  /** Then it no longer matters that the first could not start. */
-  private hasAnotherKernel(death: Incident): boolean {
+  /** It no longer matters that a kernel could not start, once it has or another has been chosen. */
+  private isMended(death: Incident): boolean {
     const kernel = this.context.places.of(death).document?.session.session?.kernel;
-    return death.phase === 'startup' && !!kernel && kernel.name !== death.kernel.name;
+    const isAnother = death.phase === 'startup' && !!kernel && kernel.name !== death.kernel.name;
+    return isAnother || hasStartedSince(death, this.context);
   }
 
   private withdraw(id: string): void {

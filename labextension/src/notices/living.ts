@@ -66,7 +66,8 @@ export class LivingNotices {
       .forEach(each => void this.show(each));
     for (const [kernelId, shown] of this.shown) {
       const latest = latestOf.get(kernelId);
-      if (latest?.id !== shown.id || latest.hang?.state === 'ended' || latest.kernel_ended) {
+      const isOver = latest?.kind !== 'worker' && latest?.kernel_ended;
+      if (latest?.id !== shown.id || latest.hang?.state === 'ended' || isOver) {
         this.withdraw(kernelId);
         continue;
       }

@@ -9,9 +9,12 @@ import { restartAndKeep } from '../rescue/actions';
 import { turnOffGuardOffer } from '../rescue/offers';
 import { messageOf } from '../server/api';
 import type { Incident, LiveKernel } from '../server/model';
+import { pause } from './toast';
 
 /** These limit each process alone, so no other kernel is in the way. */
 const UNSHARED_LIMITS = ['RLIMIT_AS', 'RLIMIT_DATA'];
+const LOOK_MS = 500;
+const MOST_LOOKS = 20;
 const INTERRUPT_IS_NO_USE = /^(native-code-ignores-interrupt|gil-deadlock)$/;
 
 export interface Relief {
@@ -37,7 +40,7 @@ export function reliefFor(incident: Incident, context: Context): Relief[] {
   }
   const attempt = (action: Promise<void>, failure: string) =>
     void action
-      .catch((error: unknown) => showErrorMessage(failure, messageOf(error)))
+      .catch((error: unknown) => showErrorMessage(failure, messageOf(error, trans)))
       .then(() => live.refresh());
   const relief = [
     {
@@ -71,10 +74,32 @@ export function reliefFor(incident: Incident, context: Context): Relief[] {
   return relief;
 }
 
-/** The button may be a moment out of date, and must never stop another cell. */
+/**
+ * The button may be a moment out of date, and must never stop another cell. An interrupted pool
+ * cleans up, and then waits for a lock that its dead worker holds. Only that wait is interrupted
+ * again, never the user's own cleaning up.
+ */
 async function interrupt(incident: Incident, { app, feed, live }: Context): Promise<void> {
-  if (live.runOf(incident, await feed.api.kernels())) {
-    await KernelAPI.interruptKernel(incident.kernel.id, app.serviceManager.serverSettings);
+  const { id } = incident.kernel;
+  const stillRuns = async () => !!live.runOf(incident, await feed.api.kernels());
+  const send = async () =>
+    (await stillRuns()) && KernelAPI.interruptKernel(id, app.serviceManager.serverSettings);
+  await send();
+  const hasLostWorker =
+    incident.kind === 'worker' || incident.diagnosis.cause === 'waiting-for-dead-worker';
+  let waits = 0;
+  for (let look = 0; hasLostWorker && look < MOST_LOOKS; look++) {
+    await pause(LOOK_MS);
+    if (!(await stillRuns())) {
+      return;
+    }
+    const [thread] = (await feed.api.activity(id).catch(() => null))?.threads ?? [];
+    const isInPool = thread?.python_stack.some(frame => frame.function === '_terminate_pool');
+    waits = isInPool && thread?.state !== 'computing' ? waits + 1 : 0;
+    if (waits === 2) {
+      waits = 0;
+      await send();
+    }
   }
 }
 

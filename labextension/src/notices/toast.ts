@@ -14,6 +14,12 @@ const MOST_TRIES = 10;
 export const LONGEST_MESSAGE = 140;
 const LONGEST_NAME = 40;
 
+const openIds = new Set<string>();
+
+export function isOurToast({ id }: Element): boolean {
+  return openIds.has(id);
+}
+
 /** A notification that stays until it is dealt with: the user may be away for hours. */
 export class Toast {
   private id: string;
@@ -28,6 +34,8 @@ export class Toast {
   ) {
     this.id = Notification.emit(message, type, { autoClose: false, actions });
     this.shown = this.words;
+    openIds.forEach(id => Notification.manager.has(id) || openIds.delete(id));
+    openIds.add(this.id);
   }
 
   get isClosed(): boolean {
@@ -52,7 +60,9 @@ export class Toast {
       Notification.update({ id: this.id, message, actions: this.actions, autoClose });
       await pause(SETTLING_MS);
       const text = this.node?.textContent;
-      if (!text || actions.every(({ label }) => text.includes(label))) {
+      const wanted = [...message.split('\n'), ...actions.map(({ label }) => label)];
+      const buttons = this.node?.querySelectorAll('.jp-toast-button').length;
+      if (!text || (wanted.every(each => text.includes(each)) && buttons === actions.length)) {
         return;
       }
     }
@@ -74,7 +84,7 @@ export class Toast {
   }
 }
 
-function pause(milliseconds: number): Promise<void> {
+export function pause(milliseconds: number): Promise<void> {
   return new Promise(resolve => window.setTimeout(resolve, milliseconds));
 }
 

@@ -1,34 +1,37 @@
 import React, { useEffect, useState } from 'react';
 
 import { printable, shorten } from '../format';
+import { inLiveWords } from '../model/naming';
 import { messageOf } from '../server/api';
 import type { Activity, ThreadActivity, WorkerActivity } from '../server/model';
 import { CellExcerpt } from './cell-excerpt';
 import { Fold, Hint, Section, TextButton } from './controls';
 import { NativeStack, PythonStack } from './stacks';
-import { usePanel } from './view';
+import { usePanel, WordsContext } from './view';
 
 const LONGEST_COMMAND = 60;
 
 /** What a kernel is doing. It is read on request only, since its threads pause for a moment. */
 export function ActivityView({ kernelId, asked }: { kernelId: string; asked: number }) {
-  const { feed, navigate, trans } = usePanel();
+  const context = usePanel();
+  const { feed, navigate, trans } = context;
   const [answer, setAnswer] = useState<Activity | string | null>(null);
   useEffect(() => {
     let isCurrent = true;
     void feed.api
       .activity(kernelId)
-      .catch(messageOf)
+      .catch((error: unknown) => messageOf(error, trans))
       .then(found => isCurrent && setAnswer(found));
     return () => void (isCurrent = false);
   }, [feed, kernelId, asked]);
 
   const activity = typeof answer === 'string' ? null : answer;
   const words = typeof answer === 'string' ? answer : (answer?.summary ?? trans.__('Looking…'));
+  const named = (text: string) => inLiveWords(text, kernelId, activity?.cell ?? null, context);
   return (
-    <>
+    <WordsContext.Provider value={named}>
       <Section title={trans.__('What the kernel is doing')}>
-        <p role="status">{printable(words)}</p>
+        <p role="status">{named(words)}</p>
         {activity?.note && <Hint>{printable(activity.note)}</Hint>}
         {activity?.cell && <CellExcerpt cell={activity.cell} />}
         <div className="jp-KernelDoctor-buttons">
@@ -41,7 +44,7 @@ export function ActivityView({ kernelId, asked }: { kernelId: string; asked: num
         </div>
       </Section>
       {activity && <ThreadsAndWorkers activity={activity} />}
-    </>
+    </WordsContext.Provider>
   );
 }
 

@@ -20,10 +20,15 @@ export function Section(props: { title: string; aside?: ReactNode; children: Rea
 }
 
 /** Its content is only drawn once opened: that can be 64 KB of output. */
-export function Fold({ title, children }: { title: string; children: ReactNode }) {
-  const [isOpen, setOpen] = useState(false);
+export function Fold(props: { title: string; children: ReactNode; memory?: { isOpen: boolean } }) {
+  const { title, children, memory } = props;
+  const [isOpen, setOpen] = useState(memory?.isOpen ?? false);
+  const onToggle = ({ currentTarget: { open } }: React.SyntheticEvent<HTMLDetailsElement>) => {
+    setOpen(open);
+    Object.assign(memory ?? {}, { isOpen: open });
+  };
   return (
-    <details className="jp-KernelDoctor-fold" onToggle={event => setOpen(event.currentTarget.open)}>
+    <details className="jp-KernelDoctor-fold" open={isOpen} onToggle={onToggle}>
       <summary>{title}</summary>
       {isOpen && children}
     </details>
@@ -32,6 +37,20 @@ export function Fold({ title, children }: { title: string; children: ReactNode }
 
 export function Hint({ children }: { children: ReactNode }) {
   return <p className="jp-KernelDoctor-hint">{children}</p>;
+}
+
+/** A path that wraps only between its parts. */
+export function FilePath({ path }: { path: string }) {
+  return (
+    <span className="jp-KernelDoctor-path" title={path}>
+      {path.split(/(?<=\/)/).map((part, index) => (
+        <React.Fragment key={index}>
+          <span>{part}</span>
+          <wbr />
+        </React.Fragment>
+      ))}
+    </span>
+  );
 }
 
 export function TextButton(props: React.ButtonHTMLAttributes<HTMLButtonElement>) {

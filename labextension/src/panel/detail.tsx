@@ -18,7 +18,7 @@ import { RightNow } from './right-now';
 import { Traces } from './traces';
 import { TrialsView } from './trials';
 import { Variables } from './variables';
-import { usePanel } from './view';
+import { usePanel, WordsContext } from './view';
 
 /** One incident. The verdict is drawn at once, and the bulky parts when they have arrived. */
 export function Detail({ incident }: { incident: Incident }) {
@@ -34,7 +34,7 @@ export function Detail({ incident }: { incident: Incident }) {
       setFailure(null);
       feed.api.incident(incident.id).then(
         answer => isCurrent && setWhole(answer),
-        (error: unknown) => isCurrent && setFailure(messageOf(error))
+        (error: unknown) => isCurrent && setFailure(messageOf(error, trans))
       );
     }
     return () => void (isCurrent = false);
@@ -54,57 +54,56 @@ export function Detail({ incident }: { incident: Incident }) {
       {label}
     </TextButton>
   );
+  const words = (text: string) => inTodaysWords(text, whole ?? incident, context);
   return (
-    <article data-kind={incident.kind}>
-      <DiagnosisView
-        diagnosis={{
-          ...incident.diagnosis,
-          summary: inTodaysWords(incident.diagnosis.summary, incident, context),
-          explanation: inTodaysWords(incident.diagnosis.explanation, incident, context)
-        }}
-        above={
-          <>
-            <span className="jp-KernelDoctor-kind">{kindLabel(incident, trans)}</span>
-            <WhereAndWhen incident={incident} />
-          </>
-        }
-        between={
-          <>
-            <CellLink incident={incident} />
-            <RightNow incident={incident} />
-          </>
-        }
-        below={<Notes incident={incident} />}
-      />
-      <Variables incident={incident} />
-      {whole && canBeTried(whole) && <TrialsView incident={whole} />}
-      {whole?.cell && (
-        <Section
-          title={trans.__('The cell')}
-          aside={
-            canGoToCell(incident, context) && action(CommandIDs.goToCell, trans.__('Go to cell'))
+    <WordsContext.Provider value={words}>
+      <article data-kind={incident.kind}>
+        <DiagnosisView
+          diagnosis={incident.diagnosis}
+          above={
+            <>
+              <span className="jp-KernelDoctor-kind">{kindLabel(incident, trans)}</span>
+              <WhereAndWhen incident={incident} />
+            </>
           }
-        >
-          <CellExcerpt cell={whole.cell} />
-        </Section>
-      )}
-      {whole?.activity && <ThreadsAndWorkers activity={whole.activity} />}
-      {whole && <MemoryView memory={whole.memory} />}
-      {whole && <Traces incident={whole} />}
-      <div className="jp-KernelDoctor-section">
-        {failure && <Hint>{trans.__('The details could not be loaded: %1', failure)}</Hint>}
-        <div className="jp-KernelDoctor-buttons">
-          {action(CommandIDs.copyReport, trans.__('Copy bug report'))}
-          <TextButton aria-expanded={showsReport} onClick={() => setShowsReport(!showsReport)}>
-            {showsReport ? trans.__('Hide report') : trans.__('Preview report')}
-          </TextButton>
-          {incident.phase !== 'startup' &&
-            action(CommandIDs.downloadScript, trans.__('Download script'))}
-          {action(CommandIDs.deleteIncident, trans.__('Delete…'))}
+          between={
+            <>
+              <CellLink incident={incident} />
+              <RightNow incident={incident} />
+            </>
+          }
+          below={<Notes incident={incident} />}
+        />
+        <Variables incident={incident} />
+        {whole && canBeTried(whole) && <TrialsView incident={whole} />}
+        {whole?.cell && (
+          <Section
+            title={trans.__('The cell')}
+            aside={
+              canGoToCell(incident, context) && action(CommandIDs.goToCell, trans.__('Go to cell'))
+            }
+          >
+            <CellExcerpt cell={whole.cell} />
+          </Section>
+        )}
+        {whole?.activity && <ThreadsAndWorkers activity={whole.activity} />}
+        {whole && <MemoryView memory={whole.memory} />}
+        {whole && <Traces incident={whole} />}
+        <div className="jp-KernelDoctor-section">
+          {failure && <Hint>{trans.__('The details could not be loaded: %1', failure)}</Hint>}
+          <div className="jp-KernelDoctor-buttons">
+            {action(CommandIDs.copyReport, trans.__('Copy bug report'))}
+            <TextButton aria-expanded={showsReport} onClick={() => setShowsReport(!showsReport)}>
+              {showsReport ? trans.__('Hide report') : trans.__('Preview report')}
+            </TextButton>
+            {incident.phase !== 'startup' &&
+              action(CommandIDs.downloadScript, trans.__('Download script'))}
+            {action(CommandIDs.deleteIncident, trans.__('Delete…'))}
+          </div>
         </div>
-      </div>
-      {showsReport && <ReportPreview incident={incident} />}
-    </article>
+        {showsReport && <ReportPreview incident={incident} />}
+      </article>
+    </WordsContext.Provider>
   );
 }
 

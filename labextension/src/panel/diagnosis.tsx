@@ -4,7 +4,7 @@ import React, { type ReactNode } from 'react';
 import { printable } from '../format';
 import type { Diagnosis } from '../server/model';
 import { Command, Hint, Section } from './controls';
-import { usePanel } from './view';
+import { usePanel, useWords } from './view';
 
 interface Props {
   diagnosis: Diagnosis;
@@ -17,6 +17,7 @@ interface Props {
 /** What happened, what to do and why we think so: the same for a death and for a pasted log. */
 export function DiagnosisView({ diagnosis, above, between, below }: Props) {
   const { trans } = usePanel();
+  const words = useWords();
   const { confidence, docs, evidence, fixes } = diagnosis;
   const confidenceLabel = {
     confirmed: trans.__('Confirmed'),
@@ -27,9 +28,9 @@ export function DiagnosisView({ diagnosis, above, between, below }: Props) {
     <>
       <section className="jp-KernelDoctor-section">
         {above}
-        <h3 className="jp-KernelDoctor-summary">{printable(diagnosis.summary)}</h3>
+        <h3 className="jp-KernelDoctor-summary">{words(diagnosis.summary)}</h3>
         {between}
-        <p>{printable(diagnosis.explanation)}</p>
+        <p>{words(diagnosis.explanation)}</p>
         {below}
       </section>
       {fixes.length > 0 && (
@@ -37,7 +38,7 @@ export function DiagnosisView({ diagnosis, above, between, below }: Props) {
           <ol className="jp-KernelDoctor-fixes">
             {fixes.map((fix, index) => (
               <li key={index}>
-                {printable(fix.text)}
+                {words(fix.text)}
                 {fix.command && <Command text={fix.command} />}
                 {fix.risk && (
                   <span className="jp-KernelDoctor-risk">
@@ -68,7 +69,7 @@ export function DiagnosisView({ diagnosis, above, between, below }: Props) {
               {QUOTED_SOURCES.includes(source) ? (
                 <code className="jp-KernelDoctor-code">{printable(text)}</code>
               ) : (
-                printable(text)
+                words(text)
               )}
             </li>
           ))}

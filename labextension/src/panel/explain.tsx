@@ -1,4 +1,4 @@
-import React, { useState } from 'react';
+import React, { useEffect, useState } from 'react';
 
 import { printable } from '../format';
 import { messageOf } from '../server/api';
@@ -7,28 +7,35 @@ import { Fold, Hint, Section, TextButton } from './controls';
 import { DiagnosisView } from './diagnosis';
 import { usePanel } from './view';
 
+interface Reading {
+  text: string;
+  outcome: Promise<Explanation | string>;
+}
+
 /** Outlives the form, which is unmounted while another view is open. */
-const draft: { text: string; answer: Explanation | null } = { text: '', answer: null };
+const draft: { text: string; reading: Reading | null } = { text: '', reading: null };
 
 /** A diagnosis for a death that happened elsewhere, from its log. */
 export function Explain() {
   const { feed, trans } = usePanel();
   const [text, setText] = useState(draft.text);
-  const [isWaiting, setWaiting] = useState(false);
-  const [answer, setAnswer] = useState(draft.answer);
-  const [failure, setFailure] = useState<string | null>(null);
+  const [reading, setReading] = useState(draft.reading);
+  const [done, setDone] = useState<{ of: Reading; outcome: Explanation | string } | null>(null);
+  useEffect(() => {
+    let isCurrent = true;
+    void reading?.outcome.then(outcome => isCurrent && setDone({ of: reading, outcome }));
+    return () => void (isCurrent = false);
+  }, [reading]);
 
-  const explain = async () => {
-    setWaiting(true);
-    setAnswer((draft.answer = null));
-    setFailure(null);
-    try {
-      setAnswer((draft.answer = await feed.api.explain(text)));
-    } catch (error) {
-      setFailure(messageOf(error));
-    }
-    setWaiting(false);
+  const explain = () => {
+    const outcome = feed.api.explain(text).catch((error: unknown) => messageOf(error, trans));
+    setReading((draft.reading = { text, outcome }));
   };
+  // An answer is shown only under the log that it is about.
+  const isOfText = reading?.text === text;
+  const outcome = isOfText && done?.of === reading ? done.outcome : null;
+  const isWaiting = isOfText && outcome === null;
+  const [answer, failure] = typeof outcome === 'string' ? [null, outcome] : [outcome, null];
 
   return (
     <>
@@ -47,7 +54,7 @@ export function Explain() {
           onChange={event => setText((draft.text = event.target.value))}
         />
         <div className="jp-KernelDoctor-buttons">
-          <TextButton disabled={!text.trim()} onClick={() => isWaiting || void explain()}>
+          <TextButton disabled={!text.trim()} onClick={() => isWaiting || explain()}>
             {isWaiting ? trans.__('Reading…') : trans.__('Explain')}
           </TextButton>
         </div>

@@ -1,4 +1,4 @@
-import React from 'react';
+import React, { useLayoutEffect, useRef } from 'react';
 
 import { printable, size } from '../format';
 import { CommandIDs } from '../ids';
@@ -7,28 +7,37 @@ import { restoreKernel } from '../rescue/actions';
 import { confirmAndDiscard } from '../rescue/discarding';
 import { restoreLabel, savingWords } from '../rescue/offers';
 import type { KernelCopy, LiveKernel } from '../server/model';
-import { Hint, Section, TextButton } from './controls';
+import { FilePath, Hint, Section, TextButton } from './controls';
 import { wordsFor } from './unavailable';
 import { useLiveKernels, usePanel } from './view';
 
 const HIGH_SHARE = 0.85;
 const WORTH_TELLING_BYTES = 8 << 20;
 
+/** The list keeps its room while it is asked for again, so that the incidents do not move. */
+let lastHeight = 0;
+
 /** The live kernels, each with its memory against the limit. */
 export function Kernels() {
   const { trans } = usePanel();
   const { failure, kernels } = useLiveKernels(true);
+  const list = useRef<HTMLUListElement>(null);
+  useLayoutEffect(() => {
+    lastHeight = list.current?.offsetHeight ?? (kernels ? 0 : lastHeight);
+  });
   const words = failure && wordsFor(failure, trans);
   return (
     <Section title={trans.__('Kernels')}>
       {words ? (
         <Hint>{`${words.title}. ${words.advice}`}</Hint>
       ) : !kernels ? (
-        <Hint>{trans.__('Measuring…')}</Hint>
+        <div style={{ minHeight: lastHeight }}>
+          <Hint>{trans.__('Measuring…')}</Hint>
+        </div>
       ) : kernels.length === 0 ? (
         <Hint>{trans.__('No kernel is running. Open a notebook to see its memory here.')}</Hint>
       ) : (
-        <ul className="jp-KernelDoctor-kernels">
+        <ul className="jp-KernelDoctor-kernels" ref={list}>
           {kernels.map(kernel => (
             <Kernel key={kernel.id} kernel={kernel} />
           ))}
@@ -52,7 +61,7 @@ function Kernel({ kernel }: { kernel: LiveKernel }) {
   return (
     <li>
       <div className="jp-KernelDoctor-line">
-        <span className="jp-KernelDoctor-path">{name}</span>
+        <FilePath path={name} />
         <span className="jp-KernelDoctor-meta">{kernel.state && states[kernel.state]}</span>
       </div>
       <MemoryNow kernel={kernel} />
@@ -101,9 +110,9 @@ function KeptCopy({ kernelId, copy }: { kernelId: string; copy: KernelCopy }) {
   const run = () =>
     id
       ? app.commands.execute(CommandIDs.restoreVariables, { id })
-      : attempt(label, restoreKernel(kernelId, context));
+      : attempt(label, restoreKernel(kernelId, context), trans);
   const drop = () => (id ? feed.api.discard(id) : feed.api.discardCopy(kernelId));
-  const discard = () => attempt(trans.__('Discard'), confirmAndDiscard(copy, drop, context));
+  const discard = () => attempt(trans.__('Discard'), confirmAndDiscard(copy, drop, context), trans);
   const button = (words: string, work: () => Promise<unknown>) => (
     <TextButton onClick={() => void work().then(() => live.refresh())}>{words}</TextButton>
   );

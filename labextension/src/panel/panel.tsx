@@ -12,10 +12,18 @@ import { Detail } from './detail';
 import { Explain } from './explain';
 import { Incidents } from './incidents';
 import { Kernels } from './kernels';
+import { RunningTrials } from './running-trials';
 import { Unavailable } from './unavailable';
 import { PanelReactContext, type View } from './view';
 
 const TICK_MS = 30_000;
+
+/** The first click of a double click can put another button under the pointer. */
+function ignoreSecondClick(event: MouseEvent): void {
+  if (event.detail > 1 && event.target instanceof Element && event.target.closest('button')) {
+    event.stopPropagation();
+  }
+}
 
 /** The sidebar: an overview, one incident, what a kernel is doing, or the form for a pasted log. */
 export class DoctorPanel extends ReactWidget {
@@ -30,6 +38,7 @@ export class DoctorPanel extends ReactWidget {
     this.node.tabIndex = -1;
     this.node.setAttribute('role', 'region');
     this.node.setAttribute('aria-label', this.title.caption);
+    this.node.addEventListener('click', ignoreSecondClick, { capture: true });
     context.feed.changed.connect(this.onFeedChanged, this);
     const redraw = () => this.isVisible && this.update();
     context.places.changed.connect(redraw);
@@ -100,7 +109,7 @@ export class DoctorPanel extends ReactWidget {
             onClick={() => void feed.refresh()}
           />
         </div>
-        <div className="jp-KernelDoctor-body" key={JSON.stringify(view)}>
+        <div className="jp-KernelDoctor-body" data-view={view.name} key={JSON.stringify(view)}>
           {this.renderView()}
         </div>
       </PanelReactContext.Provider>
@@ -124,6 +133,7 @@ export class DoctorPanel extends ReactWidget {
     ) : (
       <>
         <Kernels />
+        <RunningTrials />
         <Incidents />
       </>
     );

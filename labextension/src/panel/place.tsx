@@ -4,9 +4,9 @@ import { clockTime, timeAgo } from '../format';
 import { CommandIDs } from '../ids';
 import { cellName, documentName, lineText } from '../model/naming';
 import { cellIn } from '../model/places';
-import { canGoToCell } from '../notebook/going';
+import { canGoToCell, goingToConsole } from '../notebook/going';
 import type { Incident } from '../server/model';
-import { Hint } from './controls';
+import { FilePath, Hint, TextButton } from './controls';
 import { usePanel } from './view';
 
 /** Which document, and how long ago. */
@@ -15,7 +15,7 @@ export function WhereAndWhen({ incident }: { incident: Incident }) {
   const { time } = incident;
   return (
     <span className="jp-KernelDoctor-line jp-KernelDoctor-meta">
-      <span className="jp-KernelDoctor-path">{documentName(incident, context)}</span>
+      <FilePath path={documentName(incident, context)} />
       <time dateTime={time} title={clockTime(time)}>
         {timeAgo(time, context.trans)}
       </time>
@@ -29,6 +29,14 @@ export function CellLink({ incident }: { incident: Incident }) {
   const { app, places, trans } = context;
   const place = places.of(incident);
   const line = lineText(incident, context);
+  const goToConsole = goingToConsole(incident, context);
+  if (goToConsole) {
+    return (
+      <div className="jp-KernelDoctor-buttons">
+        <TextButton onClick={goToConsole}>{trans.__('Go to console')}</TextButton>
+      </div>
+    );
+  }
   if (place.cell === 'gone' && incident.cell && !incident.notebook_deleted) {
     return <Hint>{trans.__('That code is no longer in the notebook.')}</Hint>;
   }

@@ -24,7 +24,8 @@ export function ReportPreview({ incident }: { incident: Incident }) {
     feed.api.report(incident.id, keepStrings).then(
       text => isCurrent && setReport({ text, keepStrings }),
       (error: unknown) =>
-        isCurrent && setStatus(trans.__('The report could not be loaded: %1', messageOf(error)))
+        isCurrent &&
+        setStatus(trans.__('The report could not be loaded: %1', messageOf(error, trans)))
     );
     return () => void (isCurrent = false);
   }, [feed, incident, keepStrings]);
@@ -34,7 +35,7 @@ export function ReportPreview({ incident }: { incident: Incident }) {
   const copy = () =>
     copyText(text ?? '').then(
       () => setStatus(trans.__('Copied.')),
-      (error: unknown) => setStatus(trans.__('It could not be copied: %1', messageOf(error)))
+      (error: unknown) => setStatus(trans.__('It could not be copied: %1', messageOf(error, trans)))
     );
   return (
     <Section title={trans.__('Bug report')}>

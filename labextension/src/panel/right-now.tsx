@@ -1,6 +1,6 @@
 import React from 'react';
 
-import { chooseKernel, needsAnotherKernel } from '../notebook/going';
+import { chooseKernel, hasStartedSince, needsAnotherKernel } from '../notebook/going';
 import { mayStillRun, reliefFor } from '../notices/relief';
 import type { Incident } from '../server/model';
 import { Hint, TextButton } from './controls';
@@ -14,6 +14,9 @@ export function RightNow({ incident }: { incident: Incident }) {
   const isNearLimit = incident.diagnosis.cause === 'memory-near-limit';
   const mayGoOn = mayStillRun(incident);
   const live = useLiveKernels(mayGoOn);
+  if (hasStartedSince(incident, context)) {
+    return <Hint>{trans.__('A kernel has started there since.')}</Hint>;
+  }
   if (needsAnotherKernel(incident, context)) {
     return (
       <div className="jp-KernelDoctor-buttons">

@@ -2,7 +2,7 @@ import React from 'react';
 
 import { printable } from '../format';
 import type { NativeFrame, PythonFrame } from '../server/model';
-import { usePanel } from './view';
+import { usePanel, useWords } from './view';
 
 export function PythonStack({ frames }: { frames: PythonFrame[] }) {
   const { trans } = usePanel();
@@ -30,12 +30,13 @@ export function NativeStack({ frames }: { frames: NativeFrame[] }) {
 
 /** Innermost frame first. */
 function Stack({ frames }: { frames: { name: string; place: string }[] }) {
+  const words = useWords();
   return (
     <ol className="jp-KernelDoctor-stack" tabIndex={frames.length > 0 ? 0 : undefined}>
       {frames.map(({ name, place }, index) => (
         <li key={index}>
           <code>{printable(name)}</code>
-          <div className="jp-KernelDoctor-meta">{printable(place)}</div>
+          <div className="jp-KernelDoctor-meta">{words(place)}</div>
         </li>
       ))}
     </ol>

@@ -4,13 +4,14 @@ import { printable } from '../format';
 import { messageOf } from '../server/api';
 import type { Goal, Question, Trial, Trials, WholeIncident } from '../server/model';
 import { Command, Fold, Hint, Section, TextButton } from './controls';
-import { usePanel } from './view';
+import { usePanel, useWords } from './view';
 
 const POLL_MS = 500;
 
 /** Runs the cells again on another kernel, to prove a fix or to shorten them. */
 export function TrialsView({ incident }: { incident: WholeIncident }) {
   const { feed, isVisible, trans } = usePanel();
+  const named = useWords();
   const [trials, setTrials] = useState<Trials | null>(null);
   const [failure, setFailure] = useState<string | null>(null);
   const [network, setNetwork] = useState(false);
@@ -42,7 +43,7 @@ export function TrialsView({ incident }: { incident: WholeIncident }) {
     setFailure(null);
     void feed.api
       .trials(id, { method, body: body && JSON.stringify(body) })
-      .then(setTrials, (error: unknown) => setFailure(messageOf(error)))
+      .then(setTrials, (error: unknown) => setFailure(messageOf(error, trans)))
       .then(() => setChanges(count => count + 1));
   };
   const start = (goal: Goal, label: string) => (
@@ -64,7 +65,7 @@ export function TrialsView({ incident }: { incident: WholeIncident }) {
           <TrialView key={index} trial={trial} />
         ))}
       </ul>
-      <p role="status">{printable(failure ?? (state && words[state]) ?? '')}</p>
+      <p role="status">{named(failure ?? (state && words[state]) ?? '')}</p>
       {question && <QuestionView question={question} />}
       {result?.skipped?.map(({ change, reason }) => (
         <Hint key={change}>{printable(trans.__('Not tried: %1. %2', change, reason))}</Hint>
@@ -107,13 +108,14 @@ function isUnderWay({ state }: Trials): boolean {
 }
 
 function QuestionView({ question }: { question: Question }) {
+  const named = useWords();
   return (
     <>
       <code className="jp-KernelDoctor-code jp-KernelDoctor-trialCode" tabIndex={0}>
         {printable(question.code.map(({ source }) => source).join('\n'))}
       </code>
       {question.notes.map(note => (
-        <Hint key={note}>{printable(note)}</Hint>
+        <Hint key={note}>{named(note)}</Hint>
       ))}
     </>
   );
@@ -121,7 +123,7 @@ function QuestionView({ question }: { question: Question }) {
 
 function TrialView({ trial }: { trial: Trial }) {
   const { trans } = usePanel();
-  const [first, ...traceback] = printable(trial.detail).split('\n');
+  const [first, ...traceback] = useWords()(trial.detail).split('\n');
   return (
     <li data-outcome={trial.outcome}>
       <div className="jp-KernelDoctor-meta">{printable(trial.change)}</div>

@@ -6,38 +6,41 @@ import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
 import { differencesIn, keptFor, offerFor, rescueState, restoredFor } from '../rescue/offers';
 import type { Incident } from '../server/model';
 import { Fold, Hint, Section, TextButton } from './controls';
-import { usePanel } from './view';
+import { usePanel, useWords } from './view';
 
-/** The list of incidents gives no more than this many. */
-const LISTED_CELLS = 50;
+/** The list of incidents cuts each list of a rescue to this length. */
+const LISTED = 50;
 
 /** What has become of a dead kernel's variables. */
 export function Variables({ incident }: { incident: Incident }) {
   const context = usePanel();
   const { app, restores, trans } = context;
-  const { rescue } = incident;
+  const words = useWords();
+  const restored = restoredFor(incident, context);
+  const whole = useWhole(restored ?? incident);
+  const { rescue } = restored && restored !== incident ? incident : whole;
   if (!rescue || incident.phase === 'startup') {
     return null;
   }
   const [offer, kept] = [offerFor(incident, context), keptFor(incident, context)];
-  const restored = restoredFor(incident, context);
-  const differences = differencesIn((restored ?? incident).rescue);
+  // What a restore has said is not true of a later kernel.
+  const differences = rescue.restored_at && !restored ? [] : differencesIn(whole.rescue);
   const saved = rescue.save ? incident : kept;
   const run = (command: string) => () => void app.commands.execute(command, { id: saved?.id });
   const isBusy = restores.isUnderWay(incident.kernel.id);
   return (
     <Section title={trans.__('Variables')}>
       <div role="status">
-        <Hint>{printable(rescueState(incident, context) ?? rescue.reason ?? '')}</Hint>
+        <Hint>{words(rescueState(incident, context) ?? rescue.reason ?? '')}</Hint>
       </div>
       {differences.length > 0 && (
         <ul className="jp-KernelDoctor-skipped">
           {differences.map((line, at) => (
-            <li key={at}>{line}</li>
+            <li key={at}>{words(line)}</li>
           ))}
         </ul>
       )}
-      {restored && <CellsBehindMissing restored={restored} />}
+      {restored && <CellsBehindMissing restored={whole} />}
       {(offer || (saved && !isBusy)) && (
         <div className="jp-KernelDoctor-buttons">
           {offer && (
@@ -45,7 +48,7 @@ export function Variables({ incident }: { incident: Incident }) {
               {offer.label}
             </TextButton>
           )}
-          {saved && saved !== kept && (
+          {saved && saved !== kept && restored && (
             <TextButton
               title={trans.__('Bring back those that the kernel does not have now')}
               onClick={run(CommandIDs.restoreVariables)}
@@ -82,16 +85,26 @@ export function Variables({ incident }: { incident: Incident }) {
   );
 }
 
-function CellsBehindMissing({ restored }: { restored: Incident }) {
-  const context = usePanel();
-  const [whole, setWhole] = useState<Incident | null>(null);
-  const isCut = restored.rescue?.cells?.length === LISTED_CELLS;
+/** The incident with its rescue's lists in full, once those have arrived. */
+function useWhole(incident: Incident): Incident {
+  const { feed } = usePanel();
+  const [fetched, setFetched] = useState<{ of: Incident; whole: Incident } | null>(null);
+  const isCut = Object.values(incident.rescue ?? {}).some(
+    each => Array.isArray(each) && each.length === LISTED
+  );
   useEffect(() => {
     if (isCut) {
-      context.feed.api.incident(restored.id).then(setWhole, console.warn);
+      feed.api
+        .incident(incident.id)
+        .then(whole => setFetched({ of: incident, whole }), console.warn);
     }
-  }, [context.feed, isCut, restored.id]);
-  const cells = (whole?.id === restored.id ? whole : restored).rescue?.cells ?? [];
+  }, [feed, incident, isCut]);
+  return fetched?.of === incident ? fetched.whole : incident;
+}
+
+function CellsBehindMissing({ restored }: { restored: Incident }) {
+  const context = usePanel();
+  const cells = restored.rescue?.cells ?? [];
   if (cells.length === 0) {
     return null;
   }

@@ -1,6 +1,7 @@
 import { createContext, useContext, useEffect, useReducer } from 'react';
 
 import type { Context } from '../context';
+import { printable } from '../format';
 import type { LiveKernels } from '../model/live';
 
 export type View =
@@ -23,6 +24,13 @@ export function usePanel(): PanelContext {
     throw new Error('This component belongs inside the Kernel Doctor panel.');
   }
   return context;
+}
+
+/** Puts the server's text into the words that the reader sees, as in "cell 45" for "In [40]". */
+export const WordsContext = createContext<(text: string) => string>(printable);
+
+export function useWords(): (text: string) => string {
+  return useContext(WordsContext);
 }
 
 /** Kept current while they are `wanted` and the panel shows. */

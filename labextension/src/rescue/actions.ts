@@ -5,6 +5,7 @@ import { Widget } from '@lumino/widgets';
 
 import type { Context } from '../context';
 import { printable, shorten } from '../format';
+import { inTodaysWords } from '../model/naming';
 import { LONGEST_MESSAGE, Toast } from '../notices/toast';
 import type { Incident, Restored } from '../server/model';
 import { cellEntries, cellsHeading, drawCellEntries, type Origin, originOf } from './missing';
@@ -12,6 +13,7 @@ import { differencesIn, heldBackOffer, heldIn, outcomeWords, progressWords } fro
 
 const READING_MS = 10_000;
 const MOST_LISTED = 200;
+const MOST_DIFFERENCES = 10_000;
 
 export async function restore(incident: Incident, context: Context, names?: string[]) {
   const { feed } = context;
@@ -86,29 +88,61 @@ async function withProgress(
 function announce(outcome: Restored, origin: Origin, context: Context): void {
   const { trans } = context;
   const { count, note, reset, restored_count, skipped } = outcome;
-  const words = outcomeWords(restored_count, count, note, context);
+  const words = named(outcomeWords(restored_count, count, note, context), origin, context);
   if (skipped.length + reset.length === 0 && words.length <= LONGEST_MESSAGE) {
-    Notification.success(words, { autoClose: READING_MS });
-    return;
+    const id = Notification.success(words, { autoClose: READING_MS });
+    return whenKernelEnds(origin, () => Notification.dismiss(id), context);
   }
   const showDetails = (event: MouseEvent) => {
     event.preventDefault(); // It stays, as the way back to the list of cells.
     void showOutcome(words, outcome, origin, context);
   };
-  const actions = [{ label: trans.__('Details'), callback: showDetails }];
+  const actions: Notification.IAction[] = [
+    {
+      label: trans.__('Details'),
+      caption: trans.__('What happened, and what to do'),
+      callback: showDetails
+    }
+  ];
   if (origin.incident && skipped.some(({ held }) => held)) {
     const { label, run } = heldBackOffer(origin.incident, context);
     actions.push({ label, callback: run });
   }
   const differs = reset.length > 0 && trans.__('Not everything else is as it was: see Details.');
   const message = differs ? outcomeWords(restored_count, count, differs, context) : words;
-  new Toast(shorten(message, LONGEST_MESSAGE), 'warning', actions);
+  const toast = new Toast(shorten(message, LONGEST_MESSAGE), 'warning', actions);
+  whenKernelEnds(origin, () => toast.dismiss(), context);
+}
+
+/** The page sees a restart of its own, and the server tells of any other. */
+function whenKernelEnds(origin: Origin, then: () => void, context: Context): void {
+  const { documents, feed, places } = context;
+  const { incident, kernelId } = origin;
+  const into = (incident && places.of(incident).document?.session.session?.kernel?.id) ?? kernelId;
+  const hasLife = () => !!(incident && feed.find(incident.id)?.rescue?.restored_into);
+  let hadLife = hasLife();
+  const end = () => {
+    documents.kernelEnded.disconnect(onKernelEnded);
+    feed.changed.disconnect(onChanged);
+    then();
+  };
+  const onKernelEnded = (_: unknown, id: string) => id === into && end();
+  const onChanged = () => (hadLife && !hasLife() ? end() : (hadLife ||= hasLife()));
+  documents.kernelEnded.connect(onKernelEnded);
+  feed.changed.connect(onChanged);
+}
+
+function named(text: string, { incident }: Origin, context: Context): string {
+  return incident ? inTodaysWords(text, incident, context) : text;
 }
 
 function showOutcome(words: string, outcome: Restored, origin: Origin, context: Context) {
   const { trans } = context;
   const { cells, restored } = outcome;
-  const body = listing(words, differencesIn(outcome));
+  const body = listing(
+    words,
+    differencesIn(outcome).map(line => named(line, origin, context))
+  );
   const title = trans.__('Restored variables');
   const dialog = new Dialog({ title, body, buttons: [Dialog.okButton()] });
   let chosen: (() => void) | undefined;
@@ -123,7 +157,9 @@ function showOutcome(words: string, outcome: Restored, origin: Origin, context: 
       drawCellEntries(entries.map(each => ({ ...each, go: each.go && choose(each.go) })))
     );
   }
-  const names = printable(restored.slice(0, MOST_LISTED).join(', '));
+  const names = printable(
+    restored.slice(0, MOST_LISTED).join(', ') + (restored.length > MOST_LISTED ? ', …' : '')
+  );
   add(body.node, 'p', names && trans.__('Restored: %1', names));
   // A closing dialog hands the focus back, so the cell is gone to afterwards.
   return dialog.launch().then(() => chosen?.());
@@ -140,8 +176,8 @@ function listing(words: string, lines: string[]): Widget {
   body.addClass('jp-KernelDoctor-outcome');
   add(body.node, 'p', words);
   const list = add(body.node, 'ul');
-  lines.slice(0, MOST_LISTED).forEach(line => add(list, 'li', printable(line)));
-  if (lines.length > MOST_LISTED) {
+  lines.slice(0, MOST_DIFFERENCES).forEach(line => add(list, 'li', printable(line)));
+  if (lines.length > MOST_DIFFERENCES) {
     add(list, 'li', '…');
   }
   return body;

@@ -57,11 +57,13 @@ export function cellEntries(cells: SourceCell[], origin: Origin, context: Contex
       !found && !isClosed && notebooks.length > 0 && trans.__('not found in the notebook'),
       !cell.finished && trans.__('was running when the kernel ended')
     ];
-    const go = () => void attempt(trans.__('Go to cell'), goTo(cell, origin, context));
+    const go = () => void attempt(trans.__('Go to cell'), goTo(cell, origin, context), trans);
     return {
       name: found
         ? nameOfCell(found.model, cellsOf(found.panel), context)
-        : `In [${cell.execution_count ?? ' '}]`,
+        : notebooks.length > 0
+          ? trans.__('A cell')
+          : `In [${cell.execution_count ?? ' '}]`,
       notes: printable(notes.filter(Boolean).join(' · ')),
       code: shorten(printable(cell.code ?? ''), LONGEST_CODE),
       go: found || isClosed ? go : null

@@ -41,25 +41,33 @@ export function differencesIn(outcome?: { skipped: Skipped[]; reset?: string[] }
   return [...(outcome?.skipped ?? []).map(skippedLine), ...(outcome?.reset ?? []).map(printable)];
 }
 
-/** The death whose variables, or some of them, have come back since this one. */
+/** The death whose variables, or some of them, have come back since this one and are still there. */
 export function restoredFor(incident: Incident, { feed }: Context): Incident | undefined {
   const { kernel, rescue, time } = incident;
   if (rescue?.state !== 'none') {
-    return rescue?.state === 'restored' || rescue?.restored_at ? incident : undefined;
+    const wasRestored = rescue?.state === 'restored' || rescue?.restored_at;
+    return wasRestored && rescue.restored_into ? incident : undefined;
   }
   const died = Date.parse(time);
   return feed.incidents.find(
     other =>
       other.kernel.id === kernel.id &&
+      !!other.rescue?.restored_into &&
       Date.parse(other.time) < died &&
-      Date.parse(other.rescue?.restored_at ?? '') > died
+      Date.parse(other.rescue.restored_at ?? '') > died
   );
 }
 
+/** Its variables came back, into a kernel that has ended since. */
+function isLostAgain({ rescue }: Incident): boolean {
+  return rescue?.state === 'restored' && !rescue.restored_into;
+}
+
 export function offerFor(incident: Incident, context: Context): Offer | null {
-  const { app, restores, trans } = context;
-  const kept = keptFor(incident, context);
-  if (restores.isUnderWay(incident.kernel.id)) {
+  const { app, feed, restores, trans } = context;
+  const kept =
+    isLostAgain(incident) && incident.rescue?.save ? incident : keptFor(incident, context);
+  if (restores.isUnderWay(incident.kernel.id) || feed.availability === 'unreachable') {
     return null;
   }
   if (kept?.rescue) {
@@ -123,11 +131,17 @@ export function restoreLabel(kept: { count: number; size: number }, { trans }: C
 
 /** Null if there is nothing to say but that they are gone. */
 export function rescueState(incident: Incident, context: Context): string | null {
-  const { restores, trans } = context;
+  const { feed, restores, trans } = context;
   const { kernel, rescue } = incident;
   const kept = keptFor(incident, context);
   if (restores.isUnderWay(kernel.id)) {
     return progressWords(kernel.id, context);
+  }
+  if (rescue?.save && feed.availability === 'unreachable') {
+    return trans.__('Your variables were saved, but the server does not answer.');
+  }
+  if (isLostAgain(incident)) {
+    return trans.__('The variables were restored, into a kernel that has ended since.');
   }
   const outcome = restoredFor(incident, context)?.rescue;
   if (kept || outcome) {

@@ -1,13 +1,16 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
+import type { TranslationBundle } from '@jupyterlab/translation';
 
 import type {
   Activity,
+  BegunRequests,
   Explanation,
   Incident,
   LiveKernel,
   Restored,
   Skipped,
+  Status,
   Trials,
   WholeIncident
 } from './model';
@@ -25,11 +28,14 @@ export function failureOf(error: unknown): Failure {
   const failures: Record<number, Failure> = { 401: 'denied', 403: 'denied', 404: 'off' };
   const status = statusOf(error) ?? 0;
   // A hub's proxy answers 503 too, for a server that is gone.
-  const isOurs = status === 503 && messageOf(error).includes('folder');
+  const isOurs = status === 503 && String(error).includes('folder');
   return failures[status] ?? (isOurs ? 'stalled' : 'unreachable');
 }
 
-export function messageOf(error: unknown): string {
+export function messageOf(error: unknown, trans: TranslationBundle): string {
+  if (error instanceof ServerConnection.NetworkError || [502, 504].includes(statusOf(error) ?? 0)) {
+    return trans.__('The server does not answer.');
+  }
   return error instanceof Error ? error.message : String(error);
 }
 
@@ -37,8 +43,12 @@ export function messageOf(error: unknown): string {
 export class Api {
   constructor(readonly settings: ServerConnection.ISettings) {}
 
+  status(): Promise<Status> {
+    return this.json('status');
+  }
+
   async kernels(): Promise<LiveKernel[]> {
-    return (await this.json<{ kernels: LiveKernel[] }>('status')).kernels;
+    return (await this.status()).kernels;
   }
 
   async incidents(): Promise<Incident[]> {
@@ -50,7 +60,10 @@ export class Api {
     return this.json(routeOf(id));
   }
 
-  change(id: string, changes: { seen?: boolean; notebook?: string }): Promise<WholeIncident> {
+  change(
+    id: string,
+    changes: Partial<Pick<Incident, 'seen' | 'notebook' | 'in_console'>>
+  ): Promise<WholeIncident> {
     return this.json(routeOf(id), { method: 'PATCH', body: JSON.stringify(changes) });
   }
 
@@ -86,6 +99,10 @@ export class Api {
     return this.json(`kernels/${encodeURIComponent(kernelId)}/activity`);
   }
 
+  begunRequests(kernelId: string): Promise<BegunRequests> {
+    return this.json(`kernels/${encodeURIComponent(kernelId)}/requests`);
+  }
+
   saveKernel(id: string): Promise<{ lost: Skipped[]; reset: string[] }> {
     return this.json(`kernels/${encodeURIComponent(id)}/copy`, { method: 'POST' });
   }
@@ -99,7 +116,7 @@ export class Api {
   }
 
   async hasMemoryGuard(): Promise<boolean> {
-    return (await this.json<{ memory_guard: boolean }>('status')).memory_guard;
+    return (await this.status()).memory_guard;
   }
 
   async setMemoryGuard(isOn: boolean): Promise<void> {

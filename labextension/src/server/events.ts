@@ -8,7 +8,8 @@ const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 15_000;
 
 interface Listener {
-  connected(): void;
+  /** The socket has opened, or an open one has closed. */
+  connectionChanged(): void;
   received(event: IncidentEvent): void;
 }
 
@@ -27,9 +28,10 @@ export function subscribe(settings: ServerConnection.ISettings, listener: Listen
 
   const connect = () => {
     const socket = new settings.WebSocket(url);
+    let hasOpened = false;
     socket.onopen = () => {
-      retry = FIRST_RETRY_MS;
-      listener.connected();
+      [retry, hasOpened] = [FIRST_RETRY_MS, true];
+      listener.connectionChanged();
     };
     socket.onmessage = (message: MessageEvent<string>) => {
       const event = JSON.parse(message.data) as IncidentEvent & { schema_id: string };
@@ -38,6 +40,9 @@ export function subscribe(settings: ServerConnection.ISettings, listener: Listen
       }
     };
     socket.onclose = () => {
+      if (hasOpened) {
+        listener.connectionChanged();
+      }
       window.setTimeout(connect, retry);
       retry = Math.min(2 * retry, LONGEST_RETRY_MS);
     };

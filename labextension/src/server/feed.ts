@@ -25,13 +25,16 @@ export class Feed {
 
   constructor(readonly api: Api) {}
 
-  start(): void {
+  start(): Promise<void> {
     const refresh = () => void this.refresh();
-    subscribe(this.api.settings, { connected: refresh, received: event => this.receive(event) });
+    subscribe(this.api.settings, {
+      connectionChanged: refresh,
+      received: event => this.receive(event)
+    });
     // A sleeping laptop's socket can be dead for minutes before the browser closes it.
     window.addEventListener('online', refresh);
     document.addEventListener('visibilitychange', () => document.hidden || refresh());
-    refresh();
+    return this.refresh();
   }
 
   find(id: string): Incident | undefined {
@@ -87,8 +90,9 @@ export class Feed {
     }
   }
 
-  moveTo(id: string, notebook: string): void {
-    this.inTurn(async () => this.put(await this.api.change(id, { notebook }))).catch(console.warn);
+  moveTo(id: string, notebook: string, isConsole: boolean): void {
+    const changes = { notebook, in_console: isConsole };
+    this.inTurn(async () => this.put(await this.api.change(id, changes))).catch(console.warn);
   }
 
   delete(id: string, discardVariables: boolean): Promise<void> {

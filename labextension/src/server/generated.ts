@@ -39,6 +39,7 @@ export interface Incident {
   proven_fix?: Fix | null;
   reproducer?: Reproducer | null;
   caller?: Culprit | null;
+  in_console?: boolean;
 }
 export interface KernelRef {
   id: string;
@@ -197,6 +198,7 @@ export interface RanCell {
   interrupted: boolean;
   cut: boolean;
   stopped_at?: number | null;
+  id?: string | null;
 }
 export interface Origin {
   kind: 'thread' | 'callback';
@@ -235,6 +237,7 @@ export interface Rescue {
   expires?: number | null;
   is_from_before?: boolean;
   reset?: Array<string>;
+  restored_into?: string | null;
 }
 export interface Skipped {
   name: string;

@@ -37,6 +37,7 @@ export interface KernelCopy {
 export type Incident = Omit<WholeIncident, BulkyField | 'memory'> & { memory: BriefMemory };
 
 export interface RunningCell {
+  id: string | null;
   execution_count: number | null;
   growth: number | null;
 }
@@ -60,6 +61,20 @@ export interface LiveKernel {
     gpu_used: number | null;
     gpu_limit: number | null;
   };
+}
+
+export interface Status {
+  kernels: LiveKernel[];
+  memory_guard: boolean;
+  trials: (Pick<Trials, 'state' | 'progress'> & { incident: string; goal: Goal }) | null;
+}
+
+/** The ids of the requests that a kernel has begun, in this life and in the last few. */
+export interface BegunRequests {
+  now: string[];
+  before: string[];
+  /** Otherwise it may have begun others too. */
+  complete: boolean;
 }
 
 export interface Explanation {
