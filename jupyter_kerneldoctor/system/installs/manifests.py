@@ -35,7 +35,7 @@ def _parts(project: Project, manifest: dict[str, Any]) -> Iterator[tuple[Options
     if project.tool == "pixi":
         chosen = _table(own, "environments").get(project.environment or "", [])
         features = chosen.get("features", []) if isinstance(chosen, dict) else chosen
-        for feature in filter(lambda name: name in str(features), _table(own, "feature")):
+        for feature in map(str, features if isinstance(features, list) else ()):
             for name in ("dependencies", "pypi-dependencies"):
                 yield ("--feature", feature), _table(own, "feature", feature, name)
         return
