@@ -242,7 +242,7 @@ def test_a_pause_is_shown_and_the_variables_outlive_the_kill(context, start_own_
     (kernel,) = wait_for(lambda: [each for each in kernels(server) if not each["saving"]])
     os.kill(kernel["pid"], signal.SIGKILL)
 
-    expect(tab.banner).to_contain_text("before the kernel died, in the middle of In [2].")
+    expect(tab.banner).to_contain_text("before the kernel died, in the middle of this cell.")
     expect(tab.toasts.filter(has_text="running out")).to_have_count(0)
     click(tab.banner, re.compile(r"Restore \d variables"))
     expect(tab.banner).to_contain_text("rows: It was filling the memory")

@@ -108,7 +108,10 @@ def test_crash_restart_restore_and_carry_on(editor, home):
     expect(editor.outputs.get_by_text("The answer is 42")).to_be_visible()
     restored = editor.outputs.locator(".output-stream", has_text="The answer is")
     assert restored.evaluate("node => node.scrollWidth <= node.clientWidth")
-    editor.page.screenshot(path=home.path / "restored.png")
+    editor.page.mouse.move(0, 0)
+    expect(editor.page.get_by_text("Execute Cell")).to_be_hidden()
+    picture = {"x": 324, "y": 310, "width": 770, "height": 635}  # for docs/images/vs-code.png
+    editor.page.screenshot(path=home.path / "vs-code.png", clip=picture)
 
     editor.run_cell(3)
     expect(editor.outputs.get_by_text("The cell will wait for ever")).to_be_visible()
