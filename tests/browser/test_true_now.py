@@ -135,3 +135,13 @@ def test_an_answer_stays_with_its_log(lab_tab, lab):
     expect(panel).to_contain_text("OpenMP")
     panel.get_by_role("textbox").fill("Segmentation fault")
     expect(panel).not_to_contain_text("OpenMP")
+
+
+@pytest.mark.heavy
+def test_the_values_of_an_earlier_crash_are_said_to_be_of_its_own_cell(lab_tab, lab):
+    name = write_notebook(lab, [FATAL_CELL, "import os; os._exit(3)"])
+    lab_tab.open(name).crash(name, 0)
+    lab_tab.crash(name, 1)  # Both ran as In [1].
+    click(lab_tab.banner, "Restore")
+    expect(lab_tab.banner).to_contain_text("as of the crash, in the middle of cell 1.")
+    expect(lab_tab.banner.get_by_role("button", name="Run the cells above")).to_have_count(0)

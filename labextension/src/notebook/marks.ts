@@ -83,7 +83,7 @@ export class CellMarker {
   }
 
   private draw(death: Incident, cell: Cell, line: number | null): void {
-    const { feed, restores, trans } = this.context;
+    const { feed, places, restores, trans } = this.context;
     const host = foldedHeadingOver(this.panel, cell) ?? cell;
     if (cell !== this.marks?.cell || host !== this.marks.host) {
       this.erase();
@@ -94,7 +94,10 @@ export class CellMarker {
     const name = host === cell ? trans.__('this cell') : trans.__('a cell under this heading');
     const restored = restoredFor(death, this.context);
     // Running the cells above would overwrite what has come back.
-    const isBack = !!restored || restores.isUnderWay(death.kernel.id);
+    const hasRestoredOne = feed.incidents.some(
+      each => each.rescue?.restored_into && places.keyOf(each) === places.keyOf(death)
+    );
+    const isBack = !!restored || hasRestoredOne || restores.isUnderWay(death.kernel.id);
     const canRun = !isBack && codeAbove(this.panel, cell).length > 0 ? 'offered' : 'absent';
     const { runAbove = 'offered', state } = (!isBack && this.progress) || {};
     // After a reload, the page cannot know what has been run since.

@@ -23,6 +23,12 @@ export class LivingNotices {
     context.places.changed.connect(this.review, this);
     context.live.changed.connect(this.review, this);
     context.restores.changed.connect(this.review, this);
+    // An incident is reworded when its cell ends, and its buttons should go at the same moment.
+    context.feed.changed.connect(() => {
+      if ([...this.shown.values()].some(({ stopPolling }) => stopPolling)) {
+        void context.live.refresh();
+      }
+    });
   }
 
   /** A warning that the page missed is stale, and is only listed. */

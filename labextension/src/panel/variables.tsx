@@ -2,6 +2,7 @@ import React, { useEffect, useState } from 'react';
 
 import { clockTime, printable, size } from '../format';
 import { CommandIDs } from '../ids';
+import { inTodaysWords } from '../model/naming';
 import { cellEntries, cellsHeading, originOf } from '../rescue/missing';
 import { differencesIn, keptFor, offerFor, rescueState, restoredFor } from '../rescue/offers';
 import type { Incident } from '../server/model';
@@ -36,7 +37,9 @@ export function Variables({ incident }: { incident: Incident }) {
       {differences.length > 0 && (
         <ul className="jp-KernelDoctor-skipped">
           {differences.map((line, at) => (
-            <li key={at}>{words(line)}</li>
+            <li key={at}>
+              {whole.id === incident.id ? words(line) : inTodaysWords(line, whole, context)}
+            </li>
           ))}
         </ul>
       )}

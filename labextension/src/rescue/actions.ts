@@ -127,7 +127,8 @@ function whenKernelEnds(origin: Origin, then: () => void, context: Context): voi
     then();
   };
   const onKernelEnded = (_: unknown, id: string) => id === into && end();
-  const onChanged = () => (hadLife && !hasLife() ? end() : (hadLife ||= hasLife()));
+  const isOver = () => (hadLife && !hasLife()) || feed.availability === 'unreachable';
+  const onChanged = () => (isOver() ? end() : (hadLife ||= hasLife()));
   documents.kernelEnded.connect(onKernelEnded);
   feed.changed.connect(onChanged);
 }

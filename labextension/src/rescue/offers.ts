@@ -3,6 +3,7 @@
 import type { Context } from '../context';
 import { clockTime, printable, shorten, size } from '../format';
 import { CommandIDs } from '../ids';
+import { inTodaysWords } from '../model/naming';
 import type { Incident, LiveKernel, Skipped } from '../server/model';
 import { savedIn } from './discarding';
 
@@ -42,7 +43,7 @@ export function differencesIn(outcome?: { skipped: Skipped[]; reset?: string[] }
 }
 
 /** The death whose variables, or some of them, have come back since this one and are still there. */
-export function restoredFor(incident: Incident, { feed }: Context): Incident | undefined {
+export function restoredFor(incident: Incident, { feed, places }: Context): Incident | undefined {
   const { kernel, rescue, time } = incident;
   if (rescue?.state !== 'none') {
     const wasRestored = rescue?.state === 'restored' || rescue?.restored_at;
@@ -51,9 +52,8 @@ export function restoredFor(incident: Incident, { feed }: Context): Incident | u
   const died = Date.parse(time);
   return feed.incidents.find(
     other =>
-      other.kernel.id === kernel.id &&
+      (other.kernel.id === kernel.id || places.keyOf(other) === places.keyOf(incident)) &&
       !!other.rescue?.restored_into &&
-      Date.parse(other.time) < died &&
       Date.parse(other.rescue.restored_at ?? '') > died
   );
 }
@@ -137,15 +137,19 @@ export function rescueState(incident: Incident, context: Context): string | null
   if (restores.isUnderWay(kernel.id)) {
     return progressWords(kernel.id, context);
   }
-  if (rescue?.save && feed.availability === 'unreachable') {
+  const restored = restoredFor(incident, context);
+  if ((kept ?? restored) && feed.availability === 'unreachable') {
     return trans.__('Your variables were saved, but the server does not answer.');
   }
   if (isLostAgain(incident)) {
     return trans.__('The variables were restored, into a kernel that has ended since.');
   }
-  const outcome = restoredFor(incident, context)?.rescue;
+  const outcome = restored?.rescue;
   if (kept || outcome) {
-    const note = outcome?.state === 'restored' ? outcome.reason : null;
+    const said = outcome?.state === 'restored' ? outcome.reason : null;
+    // The cells of another death have counts of their own.
+    const isOthers = said && restored && restored !== incident;
+    const note = isOthers ? inTodaysWords(said, restored, context) : said;
     const words = [
       outcome && outcomeWords(outcome.restored_count, outcome.count, note, context),
       kept === incident &&
