@@ -214,11 +214,12 @@ def test_a_memory_warning_names_the_worker_that_grew(start_server):
     assert (death["diagnosis"]["cause"], death["diagnosis"]["confidence"]) == ("oom-kill", "likely")
     assert "--secret" not in str(death)
 
-    holder = "import time; block = b'x' * (200 << 20); time.sleep(600)"
+    # With the server, this must stay under 60% of the limit, or its own growth is warned of.
+    holder = "import time; block = b'x' * (150 << 20); time.sleep(600)"
     kernel.run(f"import subprocess; idle = subprocess.Popen([sys.executable, '-c', {holder!r}])")
-    wait_for(lambda: 230 << 20 < kernel.status()["memory"]["used"] < 300 << 20)
+    wait_for(lambda: 180 << 20 < kernel.status()["memory"]["used"] < 250 << 20)
     own, _ = incident_of(
-        kernel, "import time\nblock = b'x' * (240 << 20); time.sleep(600)", "warning"
+        kernel, "import time\nblock = b'x' * (290 << 20); time.sleep(600)", "warning"
     )
     assert own["memory"]["worker"] is None
 

@@ -92,7 +92,7 @@ def test_history_variables_and_output_belong_to_their_cells(kernel):
 
 def test_the_cell_is_told_and_the_kernel_comes_back(kernel):
     (error,) = kernel.errors_until_restart(SEGFAULT)
-    assert error["traceback"][1].startswith("In [1], line 2")
+    assert "Cell In[1], line 2" in error["traceback"]
     kernel.await_next_life(kernel.server.wait_for_incident(kernel_id=kernel.id))
     assert kernel.run("print(1)").stdout == "1\n"
 

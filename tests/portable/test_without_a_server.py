@@ -13,7 +13,7 @@ def test_a_crash_is_told_in_the_cell(home, launch, way):
     editor = launch(Editor, way)
     wait_for(lambda: "watch: full" in home.cli("status").stdout)
     (error,) = editor.outputs(editor.submit(SEGFAULT))
-    assert error["traceback"][1].startswith("In [2], line 2")
+    assert "Cell In[2], line 2" in error["traceback"]
     assert editor.await_end() == stock.await_end()
     assert len(incidents(home)) == 1
 

@@ -17,7 +17,10 @@ PAIRS = [(Editor, "enable"), (Manager, "run")]
 @pytest.mark.parametrize(("launcher", "way"), PAIRS)
 @pytest.mark.parametrize(
     ("source", "number", "words"),
-    [(SEGFAULT, signal.SIGSEGV, "line 2: ctypes.string_at(0)"), (KILL, signal.SIGKILL, "killed")],
+    [
+        (SEGFAULT, signal.SIGSEGV, "line 2\n    ctypes.string_at(0)"),
+        (KILL, signal.SIGKILL, "killed"),
+    ],
 )
 def test_the_cell_is_told_before_the_process_ends(
     home, launch, launcher, way, source, number, words
