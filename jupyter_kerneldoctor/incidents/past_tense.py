@@ -7,6 +7,7 @@ from collections.abc import Collection
 from ..serial import Json
 from .manager import IncidentManager
 
+KINDS_OF_LIVING = ("warning", "worker", "hang")
 _IN_THE_PAST = {
     r"Memory is running": "Memory was running",
     r"The cell will (?:probably )?wait for ever": "The cell was left waiting",
@@ -21,8 +22,8 @@ def after_cell(incidents: IncidentManager, kernel_id: str, running: Collection[i
     """`running` holds the execution counts of the cells that still run."""
     for stored in _of_living(incidents, kernel_id):
         cell, hang = stored.get("cell"), stored.get("hang")
-        is_over = hang["state"] != "stuck" if hang else not cell or _count(cell) not in running
-        if is_over:
+        still_runs = cell and cell.get("execution_count") in running
+        if not (hang["state"] == "stuck" if hang else still_runs):
             _change(incidents, stored, {"diagnosis": _in_the_past(stored["diagnosis"])})
 
 
@@ -48,14 +49,9 @@ def _of_living(incidents: IncidentManager, kernel_id: str) -> list[Json]:
     found = (
         incidents.store.get(listed["id"])
         for listed in incidents.store.list(kernel_id=kernel_id)
-        if listed["kind"] in ("warning", "worker", "hang") and not listed.get("kernel_ended")
+        if listed["kind"] in KINDS_OF_LIVING and not listed.get("kernel_ended")
     )
     return list(filter(None, found))
-
-
-def _count(cell: Json) -> int | None:
-    count: int | None = cell.get("execution_count")
-    return count
 
 
 def _change(incidents: IncidentManager, stored: Json, changes: Json) -> None:

@@ -15,6 +15,7 @@ from ..config import KernelDoctor
 from ..containment import contained, start_thread
 from ..incidents.flight_recovery import FlightRecovery
 from ..incidents.manager import Action, IncidentManager
+from ..incidents.past_tense import KINDS_OF_LIVING
 from ..incidents.saves import SaveManager
 from ..incidents.store.files import remove_abandoned_writes
 from ..incidents.store.flights import HEARTBEAT_SECONDS, flights_folder
@@ -282,7 +283,7 @@ class KernelMonitor:
             if watcher := self._latest.get(incident["kernel"]["id"]):
                 watcher.notices.on_change(action, incident)
 
-        if incident["kind"] in ("warning", "worker", "hang"):
+        if incident["kind"] in KINDS_OF_LIVING:
             self.loop.post(tell)
 
     def _remove(self, watcher: KernelWatcher) -> None:
