@@ -27,6 +27,7 @@ COMMANDS = {
     "find-fix": ("find_fix", "run the crash again with each remedy, until one works"),
     "summary": ("summary", "count causes, packages and images in the logs of a hub's servers"),
     "checkup": ("checkup", "look for trouble in a kernel's environment before it crashes"),
+    "selftest": ("selftest", "crash throw-away kernels, to see what works on this machine"),
     "causes": ("causes", "list the known causes"),
     "clear": ("clear", "delete stored incidents"),
     "demo": ("demo", "open JupyterLab on a notebook whose cells kill the kernel"),

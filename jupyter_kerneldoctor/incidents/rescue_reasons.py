@@ -14,13 +14,15 @@ from .reset_reasons import listed, version_change
 TURNED_OFF = "Saving variables is turned off (KernelDoctor.rescue)."
 NO_VARIABLES = "The kernel had no variables."
 NOTHING_SAVABLE = "None of the kernel's variables could be saved."
-CANNOT_SAVE = "Variables are saved only for an IPython kernel that is fully watched, on Linux."
+CANNOT_SAVE = "Variables are saved only for an IPython kernel that is fully watched."
 FORK_REFUSED = "The system refused a process to save the variables, for lack of memory or a limit."
 FORK_LOST = "The process that was to save the variables ended before it could begin."
 FORK_HANGS = (
     "The variables could not be saved, because a stopped thread held a lock that this needs."
 )
 NOT_PAUSED = "The variables could not be saved, because the kernel could not be paused as it ended."
+GIL_HELD = "The variables could not be saved, because a thread would not give up Python's lock."
+SAVING_FIRST = "The kernel has crashed. Kernel Doctor is saving your variables before it ends: {}."
 TOO_SLOW = "The machine was too busy to begin saving the variables before the kernel had to end."
 NO_ANSWER = "The kernel did not answer, so its variables could not be saved."
 WATCHER_ENDED = "Kernel Doctor's process ended before it could begin saving the variables."
@@ -128,10 +130,10 @@ def undeletable(folder: Path) -> str:
     return f"The save in {folder} cannot be deleted."
 
 
-def not_private(folder: Path) -> str:
+def not_private(folder: Path, how: str) -> str:
     return (
         f"Someone else could have written to the save in {folder}, and restoring runs what is in "
-        "it. If you trust it, make it yours alone with `chmod -R go= ` and that folder."
+        f"it. If you trust it, make it yours alone with {how}."
     )
 
 
@@ -179,8 +181,10 @@ def never_held(incident: Incident) -> str:
         return NO_VARIABLES
     if incident.diagnosis.category == "out-of-memory" and incident.exit.signal in ("SIGKILL", None):
         return _OUT_OF_MEMORY
-    if incident.runtime.language not in (None, "python") or incident.runtime.os != "linux":
+    if incident.runtime.language not in (None, "python"):
         return CANNOT_SAVE
+    if incident.runtime.os == "macos":  # There the note is about the system's crash report.
+        return _AT_ONCE
     return incident.native_stack_note or _AT_ONCE
 
 

@@ -14,7 +14,8 @@ from ..serial import Json, to_json
 from . import rescue_reasons as reasons
 from .manager import IncidentManager
 from .store.incidents import parse_time
-from .store.save_folders import Room, is_in_memory, is_ours, prepare, room_in, save_folders
+from .store.private import private
+from .store.save_folders import Room, is_in_memory, prepare, room_in, save_folders
 from .store.saves import About, RescueError, Save, without_save
 
 _OWN_FILES_BYTES = 64 << 10
@@ -31,7 +32,7 @@ class SaveManager:
         roots = {*save_folders(self._settings.rescue_dir), *save_folders("")}
         rescues = (each.get("rescue") or {} for each in self._endings())
         roots.update(Path(each["save"]).parent for each in rescues if each.get("save"))
-        found = [save for root in filter(is_ours, roots) for save in _saves_in(root)]
+        found = [save for root in filter(private.is_ours, roots) for save in _saves_in(root)]
         return sorted(found, key=lambda save: -save.about.time)
 
     def of_incident(self, incident: Json) -> Save:
@@ -154,7 +155,7 @@ def choice(problem: str, saves: Sequence[Save]) -> str:
 
 def _saves_in(root: Path) -> Iterator[Save]:
     with contextlib.suppress(OSError):
-        for folder in filter(is_ours, filter(Path.is_dir, root.iterdir())):
+        for folder in filter(private.is_ours, filter(Path.is_dir, root.iterdir())):
             with contextlib.suppress(RescueError):
                 yield Save.at(folder)
 

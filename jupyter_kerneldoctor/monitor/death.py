@@ -111,7 +111,7 @@ class DeathHandler:
         snapshot, filed = self._snapshot, self.filed.result()
         if not (snapshot and filed and inspection_in(snapshot, ending)) or filed.is_repeat:
             return self._finish()
-        if not snapshot.holding:
+        if not (isinstance(ending, Held) or snapshot.exit_inspection):
             self._rescue.refuse(rescue_reasons.never_held(filed.handle.incident))
         self._rescue.attach_to(filed.handle)
         work = self._pools.naming.run(

@@ -20,6 +20,7 @@ from ..incidents.saves import SaveManager
 from ..incidents.store.files import remove_abandoned_writes
 from ..incidents.store.flights import HEARTBEAT_SECONDS, flights_folder
 from ..serial import Json
+from ..system.memory.own_heap import give_back_free_memory
 from .activity.sampling import ActivitySample
 from .concurrency.loop import MonitorLoop
 from .concurrency.thread_pool import ThreadPools
@@ -191,7 +192,8 @@ class KernelMonitor:
 
     def statuses(self) -> "Future[dict[str, Status]]":
         def status(watcher: KernelWatcher) -> Status:
-            return replace(watcher.state.status(), saving=watcher.precaution.progress())
+            inside = self._saver.progress_inside(watcher.state.launch.life_id)
+            return replace(watcher.state.status(), saving=inside or watcher.precaution.progress())
 
         return self.loop.ask(lambda: {id: status(each) for id, each in self._latest.items()})
 
@@ -288,6 +290,8 @@ class KernelMonitor:
 
     def _remove(self, watcher: KernelWatcher) -> None:
         self._open.discard(watcher)
+        if watcher.death.was_a_death:  # Explaining one takes several megabytes, on several threads.
+            self._pools.remembering.run(give_back_free_memory)
         # Its death may have moved an OOM counter that the others share.
         for other in () if watcher.state.asked_to_end else self._open:
             if not other.state.is_dying:

@@ -1,8 +1,8 @@
 """A `KernelWatcher` applies the events of one kernel process, and passes each to the right part.
 Any thread may call `emit` and `add_source`. Everything else runs on the monitor's loop."""
 
-import functools
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
@@ -26,14 +26,17 @@ from .filing.working_recorder import WorkingRecorder
 from .rescue.ahead.lookout import Lookouts
 from .rescue.ahead.precaution import Observed, Precaution
 from .rescue.ahead.schedule import Work
-from .rescue.forker import Forker, forker_for, saved_kernel
+from .rescue.forker import Forker, target_for
+from .rescue.portable_target import PortableTarget
 from .rescue.quiet_forker import QuietForker
 from .rescue.rescuer import Rescuer
 from .rescue.saver import SavedKernel
+from .rescue.target import saved_kernel
 from .shutdown import Shutdown, ShutdownRescue, Steps, is_worth_saving
 from .sources.base import Source, SourceGroup
 from .sources.held_crash import CrashHolder, SuspectedCrash
 from .sources.memory_sampler import SamplingRounds
+from .sources.portable_hold import PortableHolder
 from .state import events
 from .state.cell_log import Run
 from .state.events import Event
@@ -77,6 +80,8 @@ class KernelWatcher:
         )
         self._rescue = rescuer.for_a_crash(self.precaution)
         self._hold = CrashHolder(self.emit, self._rescue, settings.hold_seconds)
+        self._portable_hold = PortableHolder(self.emit, self._rescue, self._ask_for_arguments)
+        self._has_arguments = threading.Event()
         self._recorder = FlightRecorder(settings, loop, pools.recording, state, snapshot)
         self._working = WorkingRecorder(
             loop, pools.remembering, state, filer.incidents.environments, settings.store_source
@@ -136,13 +141,13 @@ class KernelWatcher:
         self._close()
 
     def save_before_shutdown(self, why: Shutdown) -> Steps | None:
-        forker = None if self.state.is_dying else self._forker()
-        if not (forker and forker.is_wanted and is_worth_saving(forker.kernel)):
+        target = None if self.state.is_dying or sys.platform != "linux" else self._target()
+        if not (target and target.is_wanted and is_worth_saving(target.kernel)):
             return None
         self.precaution.close()
-        quiet = QuietForker(forker.pid, self.sources)
+        quiet = QuietForker(target.pid, self.sources)
         saver, saves = self._rescuer.saver, self._rescuer.saves
-        rescue = ShutdownRescue(saver, saves, self._filer, quiet, forker.kernel, self._snapshot())
+        rescue = ShutdownRescue(saver, saves, self._filer, quiet, target.kernel, self._snapshot())
         return rescue.start(why)
 
     def _apply(self, event: Event) -> None:
@@ -151,7 +156,7 @@ class KernelWatcher:
         self.state.apply(event)
         self.sources.on_event(event)
         if isinstance(event, events.ArgumentsSeen):
-            self._hold.has_arguments.set()
+            self._has_arguments.set()
         if self.state.is_dying:
             self._follow_death(event)
         else:
@@ -168,10 +173,11 @@ class KernelWatcher:
             case events.CellStarted():
                 self.memory.on_cell_started()
             case events.RestoreAsked():
+                pid = self.state.pid or 0
                 kernel_id, answer = self.state.launch.kernel_id, self._rescuer.answer_magic
                 ask, cell = self.sources.ask_probe, self.state.cells.current
                 must_wrap = bool(cell and VS_CODE_CELL.match(cell.id or ""))
-                self._pools.rescuing.run(lambda: answer(kernel_id, ask, event, must_wrap))
+                self._pools.rescuing.run(lambda: answer(kernel_id, pid, ask, event, must_wrap))
             case events.CellFinished(exception=exception) if run := self.state.just_finished:
                 self.memory.on_cell_finished(run)
                 self._working.on_cell_finished(run)
@@ -181,7 +187,7 @@ class KernelWatcher:
                 self.memory.on_sample(event)
                 self._recorder.keep_up()
                 if looks_held:
-                    self._look_for_hold()
+                    self._hold_if_dying(event)
                 for ended in event.ended_workers:
                     self._workers.on_ended(ended)
                 self.hangs.on_sample()
@@ -198,10 +204,13 @@ class KernelWatcher:
                 self.hangs.on_interrupted()
             case events.ThreadsSeen() | events.StackSeen():
                 self.stacks.on_event(event)
-            case events.CrashDumped(dump) if dump:
-                self._look_for_hold()
-            case events.ExitSuspected() if self.state.holding and (forker := self._forker()):
-                self._hold.look_for_exit(forker)
+            case (
+                events.CrashDumped()
+                | events.ExitSuspected()
+                | events.ExitBegun()
+                | events.WaitingOnWindows()
+            ):
+                self._hold_if_dying(event)
             case events.Launched():
                 self.hangs.on_launched()
                 self.memory.sample_soon()
@@ -240,14 +249,32 @@ class KernelWatcher:
             lambda: self._filer.file_if_known_fault(draft_error(snapshot, run, exception))
         )
 
-    def _look_for_hold(self) -> None:
+    def _hold_if_dying(self, sign: Event) -> None:
         state = self.state
-        if state.holding and state.pid and (forker := self._forker()):
-            signal = state.dump.signal if state.dump else None
-            threads = tuple(filter(None, state.cells.running))
-            sample = self.memory.sampler_for_crash()
-            ask = functools.partial(self._loop.post, self.sources.request_last_line)
-            self._hold.look_for(SuspectedCrash(state.pid, signal, threads, sample, ask, forker))
+        signal = state.dump.signal if state.dump else None
+        match sign, self._target():
+            case events.WaitingOnWindows() as waiting, PortableTarget() as target:
+                self._portable_hold.on_windows_wait(target, waiting)
+            case _ if not state.holding or sign == events.CrashDumped(None):
+                pass
+            case events.ExitBegun() as begun, PortableTarget() as target:
+                self._portable_hold.on_exit_begun(target, begun)
+            case events.CrashDumped(), PortableTarget() as target if signal:
+                self._portable_hold.on_dump(target, signal)
+            case events.ExitSuspected(), Forker() as forker:
+                self._hold.look_for_exit(forker)
+            case _, Forker() as forker:
+                threads, ask = tuple(filter(None, state.cells.running)), self._ask_for_arguments
+                sample = self.memory.sampler_for_crash()
+                self._hold.look_for(
+                    SuspectedCrash(forker.pid, signal, threads, sample, ask, forker)
+                )
+
+    def _ask_for_arguments(self) -> threading.Event:
+        """Any thread may call this."""
+        self._has_arguments.clear()
+        self._loop.post(self.sources.request_last_line)
+        return self._has_arguments
 
     def _tell_cell(self) -> None:
         connection = self.state.connection if self._settings.cell_message else None
@@ -295,8 +322,8 @@ class KernelWatcher:
         others = self._neighbours() if self.state.launch.memory_limit_variable else ()
         return sum(other.memory.used or 0 for other in others)
 
-    def _forker(self) -> Forker | None:
-        return forker_for(self.state, self.sources.ask_probe, self._settings.rescue)
+    def _target(self) -> Forker | PortableTarget | None:
+        return target_for(self.state, self.sources.ask_probe, self._settings.rescue)
 
     def _close(self) -> None:
         if not self.closed.done():

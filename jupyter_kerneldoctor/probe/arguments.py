@@ -38,14 +38,23 @@ _MISSING = object()
 def describe_line(frame: types.FrameType, has_crashed: bool) -> list[dict[str, Any]]:
     # Polars locks an object while it works on it, and a cell that lives must never wait for us.
     untouched = () if has_crashed else ("polars",)
-    code, sizer, paths = frame.f_code, Sizer(untouched), list(_paths(frame))
+    sizer = Sizer(untouched)
+    found: dict[str, dict[str, Any]] = {}
+    for name, value in values_on_line(frame, has_crashed):
+        if name not in found and len(found) < MOST_ARGUMENTS:
+            found[name] = {"name": name[:80], **_describe(value, sizer, untouched)}
+    return list(found.values())
+
+
+def values_on_line(frame: types.FrameType, has_crashed: bool) -> Iterator[tuple[str, Any]]:
+    """Yield the data that the running statement uses, with its names."""
+    code, paths = frame.f_code, list(_paths(frame))
     is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
     # Reading a function's locals leaves a copy on its frame, which keeps each of them alive.
     local = frame.f_locals if has_crashed or not is_function else {}
     own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
     if is_function:
         local = dict(local)  # A proxy, from Python 3.13.
-    found: dict[str, dict[str, Any]] = {}
     for name, *attributes in paths:
         value = local.get(name, _MISSING) if type(local) is dict else _MISSING
         if value is _MISSING and name not in own:
@@ -56,11 +65,8 @@ def describe_line(frame: types.FrameType, has_crashed: bool) -> list[dict[str, A
                 break
             name, value = f"{name}.{attribute}", inner
         is_code = issubclass(type(value), (*NOT_DATA, types.BuiltinFunctionType))
-        if value is not _MISSING and not is_code and name not in found:
-            found[name] = {"name": name[:80], **_describe(value, sizer, untouched)}
-        if len(found) == MOST_ARGUMENTS:
-            break
-    return list(found.values())
+        if value is not _MISSING and not is_code:
+            yield name, value
 
 
 def _paths(frame: types.FrameType) -> Iterator[list[str]]:

@@ -17,7 +17,14 @@ from .arguments import describe_line
 from .channel import EventChannel
 from .environment import EnvironmentChanges
 from .protocol import NOTE, NOTE_AT, EventName
-from .stacks import DEEPEST_STACK, all_threads, current_frames, frames_from, thread_id
+from .stacks import (
+    DEEPEST_STACK,
+    all_threads,
+    current_frames,
+    frames_from,
+    is_users_file,
+    thread_id,
+)
 from .variable_sizes import largest_variables, type_name
 
 LONGEST_SOURCE = 64_000
@@ -26,7 +33,7 @@ _IS_A_FUNCTION = 1  # CO_OPTIMIZED
 _RESIZE_AFTER_BYTES = 8 << 20
 _BACK_TO_BACK_SECONDS = 0.02
 _DESCRIBE_AGAIN_SECONDS = 2
-_NOT_A_USERS_FILE = r"^<(?!timed )|-packages/|/lib(?:64)?/python\d|/ipykernel_\d+/"
+_NOT_A_FILE = r"^<(?!timed )|[/\\]ipykernel_\d+[/\\]"
 
 
 class Cells:
@@ -177,7 +184,8 @@ class Cells:
 
     def _is_users(self, file: str) -> bool:
         is_unnamed_cell = file.startswith("<ipython-input-") and None in self._files
-        return file in self._files or is_unnamed_cell or not re.search(_NOT_A_USERS_FILE, file)
+        is_own_module = is_users_file(file) and not re.search(_NOT_A_FILE, file)
+        return file in self._files or is_unnamed_cell or is_own_module
 
     def _file(self, info: Any, count: int) -> str | None:
         name_code = getattr(self._shell.compile, "get_code_name", None)

@@ -11,12 +11,16 @@ import json
 import os
 import socket
 import struct
+import sys
 from time import monotonic
 from typing import Any, Callable, Sequence
 
 from .failures import describe_failure, raise_if_users
 from .protocol import QUIET_SECONDS, EventName
 from .rings import EventRing, create_shared_memory
+
+if sys.platform == "win32":
+    import msvcrt
 
 _CONNECT_SECONDS = 2
 _MOST_DESCRIPTORS = 8
@@ -50,13 +54,16 @@ def receive_bytes(link: socket.socket) -> tuple[bytes, list[int]]:
 
 def receive_with_descriptors(link: socket.socket) -> tuple[Any, list[int]]:
     """Return the first line of JSON and its descriptors. Any bytes after that line are dropped."""
-    data, descriptors = receive_bytes(link)
+    data, descriptors = (b"", []) if sys.platform == "win32" else receive_bytes(link)
     while b"\n" not in data:
         more = link.recv(65536)
         if not more:
             raise ConnectionError("the other side hung up")
         data += more
-    return json.loads(data.partition(b"\n")[0]), descriptors
+    message = json.loads(data.partition(b"\n")[0])
+    if sys.platform == "win32":  # The sender has copied them into this process.
+        descriptors = [msvcrt.open_osfhandle(each, os.O_NOINHERIT) for each in message["handles"]]
+    return message, descriptors
 
 
 def peer_pid(link: socket.socket) -> int | None:

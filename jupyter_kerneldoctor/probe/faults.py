@@ -21,10 +21,14 @@ from . import worker_dumps
 from .exits import ExitHold
 from .import_hook import ImportHook
 from .parking import Parking
+from .pausing import Pause
+from .posix_hold import PosixExitHold, PosixHold
 from .protocol import FATAL_SIGNALS, STACK_SIGNAL
 from .signals import (
     CAN_HOLD,
     DEFAULT_ACTION,
+    HELD_SIGNALS,
+    USES_PROC,
     Action,
     SignalsBlocked,
     enlarge_alternate_stack,
@@ -42,7 +46,7 @@ _TORCH_SIGNALS = "torch.utils.data._utils.signal_handling"
 
 
 class Faults:
-    def __init__(self) -> None:
+    def __init__(self, pause: Pause) -> None:
         self.source, self._sink = os.pipe()
         os.set_blocking(self._sink, False)
         self.holding = False
@@ -52,8 +56,9 @@ class Faults:
         self._places = [place_for(number) for number in FATAL_SIGNALS]
         self._fatal_signals_blocked = SignalsBlocked(FATAL_SIGNALS)
         self._left_to_jvm: set[int] = set()
-        self._exit_hold: ExitHold | None = None
-        self.parking = Parking()
+        self._exit_hold: ExitHold | PosixExitHold | None = None
+        self.exit_line: tuple[int, ...] = ()
+        self.parking, self.posix_hold = Parking(), PosixHold(pause)
         self.workers_descriptor: int | None = None
         self.workers_path: str | None = None
         self._session = os.getsid(0)
@@ -81,11 +86,16 @@ class Faults:
             return
         self.holding = hold and CAN_HOLD
         if self.holding:
-            set_actions({number: hold_action(number) for number in FATAL_SIGNALS})
+            set_actions({number: hold_action(number) for number in HELD_SIGNALS})
+        self._direct_dump()
+        stack_end = enlarge_alternate_stack()
+        if self.holding and USES_PROC:
             self.parking.arm()
             self._exit_hold = ExitHold() if answers else None
-        self._direct_dump()
-        enlarge_alternate_stack()
+        elif self.holding:
+            self._exit_hold = exit_hold = PosixExitHold() if answers else None
+            self.exit_line = exit_hold.ends if exit_hold else ()
+            self.posix_hold.arm(stack_end, exit_hold)
         self._dump = get_actions(FATAL_SIGNALS)[signal.SIGSEGV]
         self._own_handlers = (self._dump.handler, hold_action(signal.SIGSEGV).handler)
         self._answer_as_if_disabled()
@@ -171,6 +181,8 @@ class Faults:
         def enable(*arguments: Any, **options: Any) -> None:
             self._enable(*arguments, **options)
             self._users_choice = functools.partial(self._enable, *arguments, **options)
+            if not USES_PROC:  # Only the dump would tell the monitor of a crash.
+                self.stop_holding()
             unhandled = (
                 n for n, action in get_actions(FATAL_SIGNALS).items() if not action.handler
             )

@@ -1,6 +1,5 @@
 """This module forks while other threads wait for the GIL. They do not exist in the child, which
-would wait for them for ever: `os.fork` sees to that, but it also runs the user's code. It works
-only on Linux."""
+would wait for them for ever: `os.fork` sees to that, but it also runs the user's code."""
 
 from __future__ import annotations
 

@@ -1,7 +1,5 @@
 """This module makes a fork of a kernel into a process that holds nothing but its memory.
 
-It works only on Linux.
-
 The fork skips every fork handler, libc's and Python's: they run the user's code, and they wait for
 threads that have crashed or stand still.
 """
@@ -20,20 +18,31 @@ import struct
 import sys
 from typing import Callable
 
-from .protocol import FATAL_SIGNALS, FORK_NAME
-from .signals import Action, set_actions
+from .protocol import FATAL_SIGNALS, FORK_NAME, POSIX_VARIABLE
+from .signals import USES_PROC, Action, set_actions
 
 _F_OFD_SETLK = 37
 _SURVIVED = 7
 _CLONE = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _NOT_A_DEVICE = (b"/dev/shm/", b"/dev/zero")
+_READY_SECONDS = 3
+_LONGEST_GAP = 1024  # between two open descriptors
 _libc = ctypes.PyDLL(None)  # It keeps the GIL, so the child has it.
+_IS_LINUX = sys.platform == "linux"
+# From macOS 12, which is Darwin 21, `vfork` is `fork` without the handlers of other libraries.
+_HAS_VFORK = sys.platform == "darwin" and int(os.uname().release.partition(".")[0]) >= 21
+CAN_SKIP_HANDLERS = os.environ.get(POSIX_VARIABLE) != "no-fork" and (
+    _IS_LINUX or (_HAS_VFORK and hasattr(_libc, "vfork"))
+)
 
 
 def fork(child: Callable[[], None], is_quiet: bool = False) -> int:
     """Run `child` in a fork, and return its pid, which is negative if the system refuses."""
-    pid: int = _libc._Fork() if hasattr(_libc, "_Fork") and not is_quiet else _clone(is_quiet)
+    if _HAS_VFORK:
+        pid: int = _libc.vfork()
+    else:
+        pid = _libc._Fork() if hasattr(_libc, "_Fork") and not is_quiet else _clone(is_quiet)
     if pid == 0:
         try:
             gc.disable()  # It would run the user's finalizers.
@@ -53,7 +62,8 @@ def _clone(is_quiet: bool) -> int:
 
 def fork_child(work: Callable[[], None]) -> int:
     def child() -> None:
-        _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if _IS_LINUX:
+            _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         work()
 
     return fork(child)
@@ -83,22 +93,29 @@ def tie_to(lifeline: int, pid: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, pid)
 
 
+def end_if_stuck() -> None:
+    """With no lifeline, nobody else would end a fork that hangs on a lock before it is ready."""
+    set_actions({signal.SIGALRM: Action()})
+    signal.alarm(_READY_SECONDS)
+
+
 def isolate(kept: tuple[int, ...], is_dying: bool) -> None:
     os.setsid()  # Jupyter ends a kernel's whole process group.
-    _libc.prctl(_PR_SET_NAME, FORK_NAME.encode())
+    if _IS_LINUX:
+        _libc.prctl(_PR_SET_NAME, FORK_NAME.encode())
     defaults = (*FATAL_SIGNALS, signal.SIGALRM, signal.SIGCHLD, signal.SIGTERM)
     set_actions(dict.fromkeys(defaults, Action()))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, defaults)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_NOFILE):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
         score.write(b"1000")
-    mapped = _disown_mappings()
+    mapped = _disown_mappings() if USES_PROC else set()
     # A lock is shared with the kernel, so one that may live on must keep it.
     _disown_descriptors(kept, mapped if is_dying else set())
-    if not is_dying:
+    if not is_dying and hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)  # It hangs now, not later, if a thread was inside the allocator.
 
 
@@ -132,10 +149,20 @@ def _disown_mappings() -> set[int]:
     return {int(row[4]) for row in rows}
 
 
+def _open_descriptors() -> list[int]:
+    if USES_PROC:
+        return [int(name) for name in os.listdir("/proc/self/fd")]
+    found, number = [0], 1
+    while number < found[-1] + _LONGEST_GAP:
+        found += [number] if _libc.fcntl(number, fcntl.F_GETFD) >= 0 else []
+        number += 1
+    return found
+
+
 def _disown_descriptors(kept: tuple[int, ...], mapped: set[int]) -> None:
     """Point descriptors at nothing. If they were closed, a number could reach another file."""
-    numbers = [int(name) for name in os.listdir("/proc/self/fd")]
-    empty, unusable = os.open(os.devnull, os.O_RDWR), os.open(os.devnull, os.O_PATH)
+    numbers, empty = _open_descriptors(), os.open(os.devnull, os.O_RDWR)
+    unusable = os.open(os.devnull, os.O_PATH) if _IS_LINUX else os.open("/", os.O_RDONLY)
     for number in numbers:
         if number not in (*kept, empty, unusable):
             with contextlib.suppress(OSError):

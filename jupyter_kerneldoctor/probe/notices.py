@@ -10,9 +10,12 @@ from typing import Any
 
 def show_notice(kernel: Any, descriptor: int) -> None:
     with open(descriptor, "rb") as pipe, contextlib.suppress(ValueError):  # It did not fit.
-        notice = json.load(pipe)
-        # On ipykernel's own thread, since it would keep a socket for ours and list it as a thread.
-        kernel.iopub_thread.io_loop.add_callback(_publish, kernel, notice)
+        post_notice(kernel, json.load(pipe))
+
+
+def post_notice(kernel: Any, notice: dict[str, Any]) -> None:
+    # On ipykernel's own thread, since it would keep a socket for ours and list it as a thread.
+    kernel.iopub_thread.io_loop.add_callback(_publish, kernel, notice)
 
 
 def _publish(kernel: Any, notice: dict[str, Any]) -> None:

@@ -8,25 +8,29 @@ from __future__ import annotations
 
 import signal
 import struct
+import sys
 from typing import Any, NamedTuple
 
 # The monitor sets these variables for the launch, and the probe removes them.
 ADDRESS_VARIABLE = "KERNELDOCTOR_PROBE"
 NO_HOLD_VARIABLE = "KERNELDOCTOR_PROBE_NO_HOLD"
 USER_STARTUP_VARIABLE = "KERNELDOCTOR_USER_STARTUP"
+# For tests, this makes a kernel on Linux hold and save as on macOS. With "no-fork" it saves inside.
+POSIX_VARIABLE = "KERNELDOCTOR_POSIX_ONLY"
 
 # Each request is one byte on the Unix socket.
 ASK_FOR_STACK, ASK_AFTER_CRASH, ASK_TO_END_FORKS, ASK_TO_UNPARK = b"?", b"!", b"f", b"u"
 ASK_FOR_THREADS = b"t"
 ASK_FOR_FORK, ASK_FOR_LAST_FORK = b"c", b"d"  # each with a socket and a pipe
+ASK_IF_DYING, ASK_FOR_SAVE = b"e", b"v"  # each with a socket, where there is no /proc
 ASK_FOR_QUIET_FORK, ASK_TO_REAP = b"q", b"z"
 ASK_TO_SPARE_FINALIZERS = b"s"  # with the index of a save
 ASK_TO_SHOW = b"n"  # with a pipe that holds a notice
 ASK_TO_RESTORE, ANSWER_MAGIC = b"r", b"m"  # each with a socket
 RESTORE_MESSAGE = "kerneldoctor_restore_request"  # on the shell channel
 
-# The first byte on a fork's socket.
-FORK_READY, FORK_REFUSED = b"\n", b"!"
+# The first byte on the socket of a save.
+FORK_READY, FORK_REFUSED, SAVING_INSIDE = b"\n", b"!", b"i"
 FORK_NAME = "kernel-saver"
 
 # The server looks again, later than this after each call, so calls in between can be left out.
@@ -64,6 +68,11 @@ STACK_SIGNAL: Any = getattr(signal, "SIGURG", None)
 PARKING_SIGNALS = PARK_SIGNAL, PAUSE_SIGNAL, PARK_MAIN_SIGNAL = 40, 39, 38
 FORK_SIGNAL = 37  # This makes the thread that holds the GIL fork.
 LONGEST_PARK_SECONDS = 5
+# This takes the place of the parking signals under POSIX alone. Nothing else sends it: it is SIGIO
+# on macOS, and SIGSTKFLT on Linux.
+POSIX_PARK_SIGNAL = 23 if sys.platform == "darwin" else 16
+SILENT_HOLD_SECONDS = 10  # With no /proc, a hold ends after this long without progress.
+NULL_BYTES = 64 << 10  # A fault below this address comes from a null pointer.
 MARK_BITS = 0xFFFFFF << 40
 
 
@@ -104,5 +113,17 @@ ALL_BYTES = FORK_SLOTS_AT + FORK_SLOTS.size
 
 # On Windows output has no ring, which leaves room for a crash and for requests.
 FRAMES = 62
-CRASH = struct.Struct(f"2Q{FRAMES}Q")  # the thread, the faulting address, and return addresses
-STACK_ASKED_AT, THREADS_ASKED_AT = CRASH.size, CRASH.size + 1
+# The thread, the faulting instruction, the exception's code, what it touched, and return addresses.
+CRASH = struct.Struct(f"4Q{FRAMES}Q")
+ABORT_CODE, EXIT_CODE = 1, 2  # in place of an exception's
+TICK_MILLISECONDS = 250
+HOLD_TICKS = SILENT_HOLD_SECONDS * 1000 // TICK_MILLISECONDS
+
+
+class HoldSlot:
+    DYING_THREAD, SAVING_THREAD, LOST_THREAD, TICKS_LEFT, HOLDS_EXIT = range(1024, 1064, 8)
+
+
+# These requests repeat while the GIL is held, so each has one byte and cannot fill the mailbox.
+ASKED_AT = {ASK_FOR_STACK: 1064, ASK_FOR_THREADS: 1065}
+LETTERS_AT, LETTER_BYTES, LETTERS = 4096, 2048, 32

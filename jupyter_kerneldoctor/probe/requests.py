@@ -2,54 +2,50 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from typing import Any
+from typing import Callable
 
 from . import protocol
 from .cells import Cells
-from .channel import Channel
+from .channel import EventChannel
 from .notices import show_notice
-from .parking import Parking
+from .portable_rescue import PortableRescue
 from .rescue import Rescue
 
 
 class Requests:
-    def __init__(
-        self, kernel: Any, channel: Channel, cells: Cells, parking: Parking, rescue: Rescue
-    ) -> None:
-        self._contained, self._cells, self._parking = channel.contained, cells, parking
-        self._kernel, self._rescue = kernel, rescue
+    """Each system adds its own requests to the two tables."""
 
-    def prepare_thread(self, may_take_signal: bool) -> None:
-        self._contained(self._rescue.prepare_thread)(may_take_signal)
+    def __init__(
+        self, channel: EventChannel, cells: Cells, rescue: Rescue, portable: PortableRescue
+    ) -> None:
+        self._contained = channel.contained
+        self.plain: dict[bytes, Callable[[], None]] = {
+            protocol.ASK_AFTER_CRASH: cells.report_last_line,
+            protocol.ASK_FOR_STACK: cells.report_stack,
+            protocol.ASK_FOR_THREADS: cells.report_threads,
+        }
+        # Each of these gets at least this many descriptors, and closes them.
+        self.with_descriptors: dict[bytes, tuple[int, Callable[..., None]]] = {
+            protocol.ASK_TO_RESTORE: (1, rescue.restores.links_for_server.put),
+            protocol.ANSWER_MAGIC: (1, rescue.restores.links_for_magic.put),
+            protocol.ASK_TO_SPARE_FINALIZERS: (1, rescue.finalizers.spare_those_in),
+            protocol.ASK_TO_SHOW: (1, functools.partial(show_notice, rescue.kernel.shell.kernel)),
+            protocol.ASK_IF_DYING: (1, portable.say_if_dying),
+            protocol.ASK_FOR_SAVE: (1, portable.save),
+        }
 
     def answer(self, asked: bytes, descriptors: list[int]) -> None:
         """Answer each kind of request in `asked` once. The descriptors belong to the last one."""
-        if protocol.ASK_FOR_QUIET_FORK in asked:
-            self._contained(self._rescue.quiet_fork.fork)()
-        if protocol.ASK_TO_REAP in asked:
-            self._contained(self._rescue.quiet_fork.reap)()
         if protocol.ASK_AFTER_CRASH in asked:
-            self._contained(self._cells.report_last_line)()
-        elif protocol.ASK_FOR_STACK in asked:
-            self._contained(self._cells.report_stack)()
-        if protocol.ASK_FOR_THREADS in asked:
-            self._contained(self._cells.report_threads)()
-        if protocol.ASK_TO_UNPARK in asked:
-            self._parking.unpark()
-        if protocol.ASK_TO_END_FORKS in asked:
-            self._rescue.end_forks()
-        last, restores = asked[-1:], self._rescue.restores
-        if last == protocol.ASK_TO_RESTORE and descriptors:
-            restores.links_for_server.put(descriptors[0])
-        elif last == protocol.ANSWER_MAGIC and descriptors:
-            restores.links_for_magic.put(descriptors[0])
-        elif last == protocol.ASK_TO_SPARE_FINALIZERS and descriptors:
-            self._rescue.finalizers.spare_those_in(descriptors[0])
-        elif last == protocol.ASK_TO_SHOW and descriptors:
-            self._contained(show_notice)(self._kernel, descriptors[0])
-        elif len(descriptors) == 2:
-            self._contained(self._rescue.fork)(*descriptors, last == protocol.ASK_FOR_LAST_FORK)
+            asked = asked.replace(protocol.ASK_FOR_STACK, b"")
+        for request, answer in self.plain.items():
+            if request in asked:
+                self._contained(answer)()
+        needed, take = self.with_descriptors.get(asked[-1:], (0, None))
+        if take and len(descriptors) >= needed:
+            self._contained(take)(*descriptors)
         else:  # A kernel with no descriptor to spare gets fewer.
             for descriptor in descriptors:
                 os.close(descriptor)

@@ -7,12 +7,13 @@ import contextlib
 import json
 import os
 from queue import Empty, SimpleQueue
+from socket import close as close_socket
 from socket import socket
 from time import monotonic
 from typing import Any
 
 from .changes import Changes
-from .channel import Channel, receive_with_descriptors
+from .channel import EventChannel, receive_with_descriptors
 from .magic import add_restore_magic, usage_error
 from .protocol import RESTORE_MESSAGE, EventName
 from .saves_loader import saves_modules
@@ -23,7 +24,7 @@ _NO_MONITOR = "Kernel Doctor is not watching this kernel any more. Restart it, a
 
 
 class Restores:
-    def __init__(self, shell: Any, channel: Channel, changes: Changes) -> None:
+    def __init__(self, shell: Any, channel: EventChannel, changes: Changes) -> None:
         self._shell, self._channel, self._changes = shell, channel, changes
         self.links_for_server: SimpleQueue[int] = SimpleQueue()
         self.links_for_magic: SimpleQueue[int] = SimpleQueue()
@@ -39,7 +40,7 @@ class Restores:
 
     def _on_magic(self, asked: dict[str, Any]) -> None:
         while not self.links_for_magic.empty():
-            os.close(self.links_for_magic.get())
+            close_socket(self.links_for_magic.get())
         outcome, progress = None, _Progress(is_shown=True)
         self._channel.send(EventName.RESTORE_ASKED, **asked)
         with contextlib.suppress(Empty):

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from types import FrameType
 from typing import Any
 
-from .stacks import DEEPEST_STACK, walk
+from .stacks import DEEPEST_STACK, is_users_file, walk
 
 _IS_A_FUNCTION = 1  # CO_OPTIMIZED
-_IN_A_LIBRARY = re.compile(r"-packages/|/lib(?:64)?/python\d|^<frozen ")
 _MOST_AT_EACH_END = 10
 
 
@@ -28,6 +26,12 @@ def running_locals(innermost: FrameType | None, namespace: object) -> dict[str, 
             if name.isidentifier() and name != "__class__":
                 found[f"{prefix}.{name}"] = value
     return found
+
+
+def users_frames(innermost: FrameType | None, namespace: object) -> list[FrameType]:
+    """Return the cell's own frame, and the innermost of the user's functions."""
+    frames = _in_cell(innermost, namespace)
+    return frames[:1] + [each for each in frames if _is_users(each, namespace)][-1:]
 
 
 def running_line(innermost: FrameType | None, namespace: object) -> int | None:
@@ -50,7 +54,4 @@ def _is_users(frame: FrameType, namespace: object) -> bool:
         return False
     if frame.f_globals is namespace:
         return True
-    is_ours = str(frame.f_globals.get("__name__")).startswith("_kerneldoctor")
-    return code.co_filename.endswith(".py") and not (
-        is_ours or _IN_A_LIBRARY.search(code.co_filename)
-    )
+    return code.co_filename.endswith(".py") and is_users_file(code.co_filename)

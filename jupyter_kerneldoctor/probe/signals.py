@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -9,21 +10,35 @@ import signal
 import sys
 from typing import Iterable
 
-from .protocol import hold_mark
+from .protocol import FATAL_SIGNALS, POSIX_VARIABLE, hold_mark
 
-_MACHINES = ("x86_64", "aarch64", "ppc64le")  # where struct sigaction is laid out as below
-CAN_HOLD = sys.platform == "linux" and os.uname().machine in _MACHINES
-_ONE_SHOT_ON_ALTERNATE_STACK = 0x80000000 | 0x40000000 | 0x08000000
+_MACHINES = ("x86_64", "aarch64", "ppc64le")  # where Linux's struct sigaction is laid out as below
+_IS_MACOS = sys.platform == "darwin"
+CAN_HOLD = _IS_MACOS or (sys.platform == "linux" and os.uname().machine in _MACHINES)
+# macOS never takes a one-shot handler of SIGILL off, so that hold would repeat for ever.
+HELD_SIGNALS = [each for each in FATAL_SIGNALS if not (_IS_MACOS and each == signal.SIGILL)]
+# SA_RESETHAND, SA_NODEFER and SA_ONSTACK; and SA_SIGINFO.
+_ONE_SHOT_ON_ALTERNATE_STACK, WITH_DETAILS = (0x15, 0x40) if _IS_MACOS else (0xC8000000, 0x04)
+_NEVER_END_A_HOLD = (signal.SIGINT, signal.SIGCHLD, signal.SIGALRM)
 _ALTERNATE_STACK_BYTES = 1 << 20
 _libc = ctypes.PyDLL(None)
 
 
+def _shows_signal_masks() -> bool:
+    with contextlib.suppress(OSError), open("/proc/self/status", "rb") as status:
+        return b"SigBlk" in status.read()
+    return False
+
+
+USES_PROC = not os.environ.get(POSIX_VARIABLE) and _shows_signal_masks()
+
+
 class Action(ctypes.Structure):
-    """This is Linux's `struct sigaction`. On other systems only the handler is read."""
+    """This is `struct sigaction` on Linux and on macOS. Elsewhere only the handler is read."""
 
     _fields_ = (
         ("handler", ctypes.c_void_p),
-        ("mask", ctypes.c_uint64 * 16),
+        ("mask", ctypes.c_uint32 * 1 if _IS_MACOS else ctypes.c_uint64 * 16),
         ("flags", ctypes.c_uint),
         ("restorer", ctypes.c_void_p),
     )
@@ -59,7 +74,8 @@ class SignalsBlocked:
 def hold_action(signal_number: int) -> Action:
     """Return a one-shot handler, libc's `sleep`, which waits for the signal's number of seconds."""
     action = pause_action()
-    action.mask[0] = hold_mark(signal_number) | 1 << (signal.SIGINT - 1)
+    mark = hold_mark(signal_number) if USES_PROC else 0
+    action.mask[0] = mark | sum(1 << (each - 1) for each in _NEVER_END_A_HOLD)
     action.flags = _ONE_SHOT_ON_ALTERNATE_STACK
     return action
 
@@ -72,10 +88,10 @@ def pause_action() -> Action:
     return handler_action(_libc.sleep)
 
 
-def enlarge_alternate_stack() -> None:
-    """Give this thread a larger stack for signal handlers. faulthandler gives this thread a small
-    stack for signals, on which Python's handlers then run too. A few signals at once would overflow
-    it. Pages that are never used cost nothing."""
+def enlarge_alternate_stack() -> int:
+    """Give this thread a larger stack for signal handlers, and return its end. faulthandler gives
+    it a small one, on which Python's handlers then run too. A few signals at once would overflow
+    that. Pages that are never used cost nothing."""
     allocate = _libc["malloc"]
     allocate.restype = ctypes.c_size_t
     size = _ALTERNATE_STACK_BYTES
@@ -83,6 +99,7 @@ def enlarge_alternate_stack() -> None:
     fields = (start, 0, size) if sys.platform == "linux" else (start, size, 0)  # of a stack_t
     if start:
         _libc.sigaltstack((ctypes.c_size_t * 3)(*fields), None)
+    return int(start and start + size)
 
 
 def get_actions(numbers: Iterable[int]) -> dict[int, Action]:

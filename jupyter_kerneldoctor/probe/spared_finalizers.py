@@ -27,7 +27,8 @@ class SparedFinalizers:
         status = os.fstat(self._index)
         if status.st_nlink == 0 or self._cell_count != self._shell.execution_count:
             return  # The restart was called off.
-        lines = os.pread(self._index, status.st_size, 0).split(b"\n")[1:-1]
+        with open(self._index, "rb") as index:
+            lines = index.read().split(b"\n")[1:-1]
         records = (json.loads(line) for line in lines if b'"finalized"' in line)
         spared = {key for record in records for key in record.get("finalized", ())}
         if not spared:

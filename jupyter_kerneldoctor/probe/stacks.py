@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import operator
 import os
+import re
 import signal
 import sys
 import threading
@@ -14,6 +15,12 @@ from typing import Any, Callable, Collection, Iterator
 DEEPEST_STACK = 100
 _MOST_THREADS = 256
 _FRAMES_IN_ALL = 1000  # so that one answer takes well under half of the ring
+_PROBE = os.path.dirname(__file__) + os.sep
+_IN_A_LIBRARY = r"-packages[/\\]|/lib(?:64)?/python\d|\\[Ll]ib\\"
+
+
+def is_users_file(file: str) -> bool:
+    return not (file.startswith(_PROBE) or re.search(_IN_A_LIBRARY, file))
 
 
 def thread_id() -> int:

@@ -1,13 +1,17 @@
-"""These functions read from file descriptors without blocking. Windows has no `poll`."""
+"""These functions read from file descriptors without blocking."""
 
 import os
 import select
+import sys
 
 _READ_BYTES = 65536
 
 
 def poll(descriptor: int, seconds: float | None) -> int:
-    """Wait for input, and return the events. Unlike select(), this works past descriptor 1023."""
+    """Wait for input, and return the events. Unlike select(), this works past descriptor 1023.
+    On Windows it takes only a socket."""
+    if sys.platform == "win32":
+        return len(select.select([descriptor], [], [], seconds)[0])
     poller = select.poll()
     poller.register(descriptor, select.POLLIN)
     return sum(state for _, state in poller.poll(None if seconds is None else seconds * 1000))

@@ -87,7 +87,7 @@ def test_history_variables_and_output_belong_to_their_cells(kernel):
     starts = {part["execution_count"]: part["start"] for part in output["parts"]}
     assert output["stderr"][starts[1] : starts[2]].strip() == OPENMP
     is_kept = wait_for(lambda: kernel.server.wait_for_incident(kernel_id=kernel.id)["rescue"])
-    assert sys.platform == "linux" or "on Linux" in is_kept["reason"]
+    assert is_kept["state"] == "available"
 
 
 def test_the_cell_is_told_and_the_kernel_comes_back(kernel):

@@ -3,16 +3,21 @@
 import contextlib
 import json
 import os
+import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from jupyter_core.paths import jupyter_data_dir
 
 from ...model import SCHEMA
 from ...serial import Json
 
+T = TypeVar("T")
 LARGEST_FILE = 8 << 20
+_TRIES_ON_WINDOWS = 20
 _ABANDONED_AFTER_SECONDS = 86400
 
 
@@ -27,7 +32,7 @@ def write_json(path: Path, value: Json) -> None:
     try:
         with open(descriptor, "w", encoding="ascii") as file:
             file.write(json.dumps(value))
-        os.replace(temporary, path)
+        _when_free(lambda: os.replace(temporary, path))
     except OSError:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
@@ -36,7 +41,7 @@ def write_json(path: Path, value: Json) -> None:
 
 def read_json(path: Path) -> Json:
     """Raise ValueError for anything but an object of a schema that this release knows."""
-    with path.open("rb") as file:
+    with _when_free(lambda: path.open("rb")) as file:
         if os.fstat(file.fileno()).st_size > LARGEST_FILE:
             raise ValueError(f"it is larger than {LARGEST_FILE >> 20} MB")
         try:
@@ -49,6 +54,15 @@ def read_json(path: Path) -> Json:
     if schema > SCHEMA:
         raise ValueError(f"a newer release wrote it (schema {schema})")
     return dict(value)
+
+
+def _when_free(use: Callable[[], T]) -> T:
+    """Windows cannot replace a file that is being read, or open one that is being replaced."""
+    for _ in range(_TRIES_ON_WINDOWS if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            return use()
+        time.sleep(0.01)
+    return use()
 
 
 def _refuse(constant: str) -> None:

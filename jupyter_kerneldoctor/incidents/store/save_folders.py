@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from .files import data_folder
-from .saves import is_private
+from .private import private
 
 _TAG = """\
 Signature: 8a477f597d28d172789f06886806bc55
@@ -29,38 +29,34 @@ class Room:
 
 def save_folders(chosen: str) -> list[Path]:
     """Return the folders in the order of preference. `chosen` is the setting `rescue_dir`."""
-    if sys.platform != "linux":
-        return []
-    own = f"kerneldoctor-saves-{os.geteuid()}"  # Other users may have theirs beside it.
+    own = f"kerneldoctor-saves-{private.user_id()}"  # Other users may have theirs beside it.
     if chosen:
         return [Path(os.path.expandvars(chosen), own).expanduser().absolute()]
     try:
         temporary = tempfile.gettempdir()
     except OSError:  # Python found none in which it could write.
         temporary = "/tmp"
-    folders = (data_folder().absolute() / "saves", Path(temporary, own), Path("/dev/shm", own))
-    return list(dict.fromkeys(folders))
+    folders = [_not_roaming(data_folder().absolute()) / "saves", Path(temporary, own)]
+    return list(dict.fromkeys(folders + [Path("/dev/shm", own)] * (sys.platform == "linux")))
+
+
+def _not_roaming(folder: Path) -> Path:
+    """Windows may copy Jupyter's own folder to a server each time that its user signs out."""
+    roaming, local = os.environ.get("APPDATA"), os.environ.get("LOCALAPPDATA")
+    if sys.platform == "win32" and roaming and local and folder.is_relative_to(roaming):
+        return local / folder.relative_to(roaming)
+    return folder
 
 
 def prepare(folder: Path) -> None:
     """Make the folder, or raise OSError if it cannot be made private."""
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-    folder.mkdir(0o700, exist_ok=True)
-    if is_ours(folder):
-        folder.chmod(0o700)
-    if not is_private(folder.lstat()):
+    private.make_folder(folder, may_exist=True)
+    if not private.is_private_folder(folder):
         raise PermissionError(0, "Others could write there")
     if not (tag := folder / "CACHEDIR.TAG").exists():
         tag.touch(0o600)
         tag.write_text(_TAG)
-
-
-def is_ours(folder: Path) -> bool:
-    assert sys.platform != "win32"
-    try:
-        return folder.lstat().st_uid == os.geteuid() and not folder.is_symlink()
-    except OSError:
-        return False
 
 
 def room_in(folder: Path, taken: int, spare_memory: int) -> Room:
@@ -73,6 +69,8 @@ def room_in(folder: Path, taken: int, spare_memory: int) -> Room:
 
 
 def is_in_memory(folder: Path) -> bool:
+    if sys.platform != "linux":
+        return False
     path, mounts = folder.resolve(), psutil.disk_partitions(all=True)
     above = [each for each in mounts if path.is_relative_to(each.mountpoint)]
     nearest = max(reversed(above), key=lambda each: len(each.mountpoint), default=None)

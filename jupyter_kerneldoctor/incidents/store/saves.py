@@ -1,14 +1,12 @@
 """A save is a private folder with one kernel's variables. Any process of its user may read it.
 
-We write `about.json` and `cells.json`. The kernel's fork writes `index` and `values`, and holds a
-lock on `index` for as long as it does.
+We write `about.json` and `cells.json`. The kernel or its fork writes `index` and `values`, and
+marks `index` for as long as it does.
 """
 
 import contextlib
 import os
 import shutil
-import stat
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,6 +19,7 @@ from ...serial import Json, from_json, to_json
 from .. import rescue_reasons as reasons
 from .. import reset_reasons
 from .files import read_json, write_json
+from .private import private
 
 Purpose = Literal["crash", "restart", "ahead", "shutdown"]
 FORMAT = 1
@@ -79,22 +78,17 @@ class Save:
     def create(
         self, cells: list[Json], closing: contextlib.ExitStack, earlier: "Save | None"
     ) -> list[int]:
-        """Make the files, and return the descriptors for the fork. Where it can be done, the values
-        go into the same file as those of the `earlier` save."""
-        assert sys.platform == "linux"
-        import fcntl
-
-        self.folder.mkdir(0o700)
-        (self.folder / "scratch").mkdir(0o700)
+        """Make the files, and return the descriptors for the writer. Where it can be done, the
+        values go into the same file as those of the `earlier` save."""
+        private.make_folder(self.folder)
+        private.make_folder(self.folder / "scratch")
         with contextlib.suppress(OSError):
             if earlier:
                 os.link(earlier.folder / "values", self.folder / "values")
         descriptors = []
         for name in _FILES:
-            descriptors.append(os.open(self.folder / name, os.O_RDWR | os.O_CREAT, 0o600))
+            descriptors.append(private.open_to_write(self.folder / name, name == "index"))
             closing.callback(os.close, descriptors[-1])
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptors[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
         write_json(self.folder / "about.json", to_json(self.about))
         with contextlib.suppress(OSError):  # The values matter more.
             write_json(self.folder / "cells.json", {"schema": SCHEMA, "cells": cells})
@@ -107,7 +101,7 @@ class Save:
             write_json(self.folder / "about.json", to_json(self.about))
 
     def delete(self) -> None:
-        """A fork that is still writing stops when it finds its index gone."""
+        """A writer that is still at work stops when it finds its index gone."""
         shutil.rmtree(self.folder, ignore_errors=True)
         if (self.folder / "values").exists():
             raise RescueError(reasons.undeletable(self.folder))
@@ -119,34 +113,22 @@ class Save:
             raise RescueError(reasons.NEWER_FORMAT)
         with contextlib.ExitStack() as closing:
             try:
-                folder = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-                closing.callback(os.close, folder)
-                files = []
-                for name in _FILES:
-                    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-                    files.append(os.open(name, flags, dir_fd=folder))
-                    closing.callback(os.close, files[-1])
+                files = private.open_to_read(self.folder, _FILES, closing)
             except FileNotFoundError:
                 raise RescueError(reasons.GONE) from None
             except OSError as error:
                 raise RescueError(reasons.unreadable(self.folder, error)) from None
-            if not all(is_private(os.fstat(each)) for each in (folder, *files)):
-                raise RescueError(reasons.not_private(self.folder))
+            if files is None:
+                raise RescueError(reasons.not_private(self.folder, private.HOW_TO_MAKE_PRIVATE))
             yield files
 
     def is_being_written(self) -> bool:
-        assert sys.platform == "linux"
-        import fcntl
-
         with self.opened() as files:
             try:
-                fcntl.flock(files[0], fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
+                return private.is_marked_as_written(self.folder / "index", files[0])
             except OSError:  # The file system has no locks.
                 quiet = time.time() - max(os.fstat(each).st_mtime for each in files)
                 return quiet < _QUIET_SECONDS and not self.index().is_finished
-        return False
 
     def index(self) -> Index:
         with self.opened() as files:
@@ -232,19 +214,13 @@ def _why_missing(index: Index) -> dict[str, Json]:
     return {n: index.failure(n) for n in names if n not in index.records}
 
 
-def is_private(status: os.stat_result) -> bool:
-    assert sys.platform != "win32"
-    is_plain = stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)
-    return is_plain and status.st_uid == os.geteuid() and not status.st_mode & 0o022
-
-
 def as_it_stands(incident: Json) -> Json:
     """Bring an incident's `rescue` up to date, since its save can change with nobody to say so."""
     rescue = incident.get("rescue")
     if not (rescue and (rescue.get("save") or rescue.get("state") == "available")):
         return incident
     try:
-        if not (rescue.get("save") and sys.platform == "linux"):  # It was only ever in memory.
+        if not rescue.get("save"):  # It was only ever in memory.
             raise RescueError(reasons.GONE)
         if time.time() > rescue["expires"]:
             raise RescueError(reasons.EXPIRED)

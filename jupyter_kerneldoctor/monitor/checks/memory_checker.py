@@ -151,7 +151,7 @@ class MemoryChecker:
         return SampleRequest(
             state.pid,
             self._may_have_new_workers or state.phase != "idle",
-            state.holding,
+            state.holding and state.uses_proc,
             declared,
             self._used_by_others(),
             state.worker_dumps,

@@ -64,7 +64,9 @@ def inspection_in(snapshot: Snapshot, ending: Ending) -> Inspection | None:
     signal, pid = exit_in(snapshot, ending).signal, snapshot.kernel.pid
     if snapshot.runtime.os == "macos" and pid and signal in _REPORTED_BY_MACOS:
         return Inspection(signal, reported_death=Death(pid, snapshot.time, snapshot.runtime))
-    return snapshot.exit_inspection if _is_exit_code(snapshot, ending) else None
+    seen = snapshot.exit_inspection
+    is_of_this_end = _is_exit_code(snapshot, ending) or (seen and signal and seen.signal == signal)
+    return seen if is_of_this_end else None
 
 
 def _is_exit_code(snapshot: Snapshot, ending: Ending) -> bool:

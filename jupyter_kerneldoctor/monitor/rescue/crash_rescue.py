@@ -11,7 +11,7 @@ from ...incidents.store.saves import RescueError
 from ...model import Incident, Rescue
 from .ahead.precaution import Precaution
 from .damage import damage_in
-from .fork import Fork
+from .save_link import SaveLink
 from .saver import SavedKernel, Saver, Saving
 
 _SMALL_SAVE_SECONDS = 0.25  # Most have ended by then, and the first offer has their true count.
@@ -44,15 +44,15 @@ class CrashRescue:
             self._saver.offer(self._ahead)
         return incident
 
-    def save(self, fork: Fork, kernel: SavedKernel) -> None:
-        start_thread("saving variables", lambda: self._save(fork, kernel))
+    def save(self, link: SaveLink, kernel: SavedKernel) -> None:
+        start_thread("saving variables", lambda: self._save(link, kernel))
 
     def refuse(self, reason: str) -> None:
         start_thread("saving variables", lambda: self._refuse(reason))
 
-    def _save(self, fork: Fork, kernel: SavedKernel) -> None:
+    def _save(self, link: SaveLink, kernel: SavedKernel) -> None:
         try:
-            saving = self._saver.begin(fork, kernel, id_suffix(kernel.life_id)[1:], "crash")
+            saving = self._saver.begin(link, kernel, id_suffix(kernel.life_id)[1:], "crash")
         except RescueError as reason:
             return self._refuse(str(reason))
         start_thread("following a save", lambda: self._saver.follow(saving))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 
 from ...serial import Json
 from ...system.linux.seccomp_filter import Rule, can_filter, failing, program
@@ -18,7 +19,7 @@ _DENY = failing(errno.EACCES)
 
 
 def filters() -> Json:
-    if not can_filter():
+    if sys.platform != "linux" or not can_filter():
         return {"machine": None}
     always = [Rule(name, _DENY) for name in _ALWAYS.split()]
     always += [Rule(name, failing(errno.ENOSYS)) for name in ("openat2", "io_uring_setup")]

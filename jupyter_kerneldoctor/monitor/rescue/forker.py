@@ -1,13 +1,7 @@
-"""This module has a kernel fork, whether it is dying, stuck or well. Its calls block."""
+"""This module has a kernel on Linux fork, whether it is dying, stuck or well. Its calls block."""
 
-import contextlib
-import re
-import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-
-import psutil
 
 from ...incidents import rescue_reasons
 from ...incidents.store.saves import RescueError
@@ -15,26 +9,19 @@ from ...probe import protocol
 from ...system.linux import gil
 from ...system.linux.hold import Freeze
 from ...system.linux.threads import id_outside, status_of, thread_ids
-from ...system.memory.usage import descendants, size_alone
 from ..state.kernel_state import KernelState
-from .fork import AskProbe, Fork
-from .saver import SavedKernel
+from .fork import Fork
+from .portable_target import PortableTarget
+from .save_link import AskProbe
+from .target import Target, ask_for_link, saved_kernel
 
 _ATTEMPTS = 3
 _READY_SECONDS = 0.25
 _POLITE_SECONDS, _LAST_SECONDS = 1, 4  # A parked thread waits for 5 s.
 _LIVING_SECONDS = 20
-_HELPER = re.compile(r"resource_tracker|semaphore_tracker|loky|forkserver|debugpy")
-_MOST_PROGRAMS = 20
 
 
-@dataclass(frozen=True)
-class Forker:
-    pid: int
-    ask: AskProbe
-    kernel: SavedKernel
-    is_wanted: bool
-
+class Forker(Target):
     def of_crashed(self, freeze: Freeze) -> Fork:
         """Fork a crashed kernel, in which only the probe's thread is running."""
         try:
@@ -86,9 +73,8 @@ class Forker:
         """Try a few times, because a fork can hang at once on a lock that another thread had."""
         if not self.is_wanted:
             raise RescueError(rescue_reasons.TURNED_OFF)
-        memory, programs = size_alone(self.pid), programs_of(self.pid)
         for _ in range(_ATTEMPTS):
-            fork = Fork(self.ask, request, memory, programs)
+            fork = ask_for_link(Fork, self.pid, self.ask, request)
             has_forked = wait_for_probe(fork.has_forked)
             if has_forked and _becomes_ready(fork):
                 return fork
@@ -101,35 +87,21 @@ class Forker:
         raise RescueError(rescue_reasons.FORK_HANGS)
 
 
-def forker_for(state: KernelState, ask: AskProbe, is_wanted: bool) -> Forker | None:
-    """Only the monitor's loop may call this, and `saved_kernel`."""
-    if not (sys.platform == "linux" and state.has_probe and state.pid):
+def target_for(
+    state: KernelState, ask: AskProbe, is_wanted: bool
+) -> Forker | PortableTarget | None:
+    """Only the monitor's loop may call this."""
+    if not (state.has_probe and state.pid):
         return None
-    return Forker(state.pid, ask, saved_kernel(state), is_wanted)
-
-
-def saved_kernel(state: KernelState) -> SavedKernel:
-    launch, runs = state.launch, (*state.inherited_runs, *state.cells.runs())
-    limit = launch.memory_limit_variable
-    return SavedKernel(launch.kernel_id, launch.life_id, state.notebook, state.runtime, runs, limit)
-
-
-def programs_of(pid: int) -> tuple[str, ...]:
-    """Name the kernel's subprocesses, but not those that a library starts again by itself."""
-    names = []
-    for child in descendants(pid):
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(child)
-            command = " ".join(process.cmdline())  # A zombie has none.
-            if command and not _HELPER.search(command):
-                names.append(process.name())
-    return tuple(dict.fromkeys(names))[:_MOST_PROGRAMS]
+    if state.uses_proc:
+        return Forker(state.pid, ask, saved_kernel(state), is_wanted)
+    return PortableTarget(state.pid, ask, saved_kernel(state), is_wanted, state.can_park)
 
 
 def _becomes_ready(fork: Fork) -> bool:
     """Wait until the fork is ready, for as long as it is running and not asleep."""
     deadline = time.monotonic() + _LIVING_SECONDS
     while not fork.is_ready(_READY_SECONDS):
-        if time.monotonic() > deadline or not (fork.pid and gil.is_working(fork.pid)):
+        if time.monotonic() > deadline or not (fork.fork_pid and gil.is_working(fork.fork_pid)):
             return fork.is_ready(0)
     return True

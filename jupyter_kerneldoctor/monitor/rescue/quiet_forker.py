@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Protocol
 
 from ...incidents import rescue_reasons
@@ -13,9 +13,10 @@ from ...probe.protocol import ASK_FOR_QUIET_FORK, ASK_TO_REAP, FORK_SIGNAL, Fork
 from ...system.linux import gil
 from ...system.linux.procfs import read_stat
 from ...system.linux.threads import id_inside, signal_thread, status_of, thread_ids
-from ...system.memory.usage import children, size_alone
+from ...system.memory.usage import children
 from .fork import Fork
-from .forker import programs_of
+from .save_link import Passed
+from .target import ask_for_link
 
 _ATTEMPTS = 8
 _POLITE_SECONDS, _INSISTING_SECONDS, _PATIENT_SECONDS = 0.015, 0.25, 2
@@ -26,8 +27,8 @@ _ENDING_SECONDS, _IDLE_LOOKS = 10, 3
 class ForkingProbe(Protocol):
     def permit_fork(self, is_permitted: bool) -> bool: ...
     def fork_slots(self) -> ForkSlots: ...
-    def ask_probe(self, request: bytes, descriptors: Sequence[int]) -> bool: ...
-    def ask_fork(self, request: bytes, descriptors: Sequence[int]) -> bool: ...
+    def ask_probe(self, request: bytes, passed: Passed) -> bool: ...
+    def ask_fork(self, request: bytes, passed: Passed) -> bool: ...
 
 
 class QuietForker:
@@ -42,7 +43,7 @@ class QuietForker:
         """Try again if the child hangs, on a lock that some thread had at that moment."""
         for _ in range(_ATTEMPTS):
             self._await_child()
-            fork = Fork(self._probe.ask_fork, b"!", size_alone(self._pid), programs_of(self._pid))
+            fork = ask_for_link(Fork, self._pid, self._probe.ask_fork, b"!")
             if self._becomes_ready(fork):
                 return fork
             fork.close()

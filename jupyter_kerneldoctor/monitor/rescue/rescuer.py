@@ -3,7 +3,6 @@ blocks, and raises RescueError with the reason if it cannot be done."""
 
 import contextlib
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -33,12 +32,14 @@ from ..state.kernel_state import KernelState
 from .ahead.precaution import Precaution
 from .crash_rescue import CrashRescue
 from .damage import damage_in
-from .fork import AskProbe
-from .forker import Forker, forker_for, saved_kernel
+from .forker import Forker, target_for
 from .inheritance import inherited_runs
 from .outcome import Outcome
+from .portable_target import PortableTarget
 from .restoring import KernelGone, Progress, RestoreLink, Wanted, linked
+from .save_link import AskProbe
 from .saver import SavedKernel, Saver, python_of
+from .target import saved_kernel
 
 if TYPE_CHECKING:
     import zmq
@@ -57,11 +58,12 @@ class Life(NamedTuple):
     emit_gathered: Callable[[], None]
 
 
-class _Target(NamedTuple):
+class _Receiver(NamedTuple):
     kernel: SavedKernel
     ask_probe: AskProbe
     emit: Emit
     connection: Json | None
+    pid: int
 
 
 class Rescuer:
@@ -93,33 +95,33 @@ class Rescuer:
             if life := self._latest_life(kernel_id):
                 life.emit_gathered()  # The last cell may be among them.
 
-        def prepare() -> tuple[Forker, tuple[int, ...]]:
+        def prepare() -> tuple[Forker | PortableTarget, tuple[int, ...]]:
             life = self._latest_life(kernel_id)
-            is_alive = life and not life.state.is_dying
-            forker = life and is_alive and forker_for(*life[:2], self._settings.rescue)
-            if not (life and forker):
+            is_alive = life and not (life.state.is_dying or life.state.is_waiting_to_die)
+            target = life and is_alive and target_for(*life[:2], self._settings.rescue)
+            if not (life and target):
                 raise RescueError(reasons.CANNOT_SAVE)
-            return forker, tuple(filter(None, life.state.cells.running))
+            return target, tuple(filter(None, life.state.cells.running))
 
         self._loop.ask(catch_up).result(_LOOP_SECONDS)
-        forker, threads = self._loop.ask(prepare).result(_LOOP_SECONDS)
-        fork, is_stuck = forker.of_living(threads)
+        target, threads = self._loop.ask(prepare).result(_LOOP_SECONDS)
+        link, is_stuck = target.of_living(threads)
         try:
-            saving = self.saver.begin(fork, forker.kernel, os.urandom(4).hex(), "restart")
+            saving = self.saver.begin(link, target.kernel, os.urandom(4).hex(), "restart")
             if is_stuck:
                 start_thread("following a save", lambda: self.saver.follow(saving))
                 return {"stuck": True, "lost": [], "reset": []}
             self.saver.follow(saving)
         finally:
             if not is_stuck:
-                forker.ask(ASK_TO_END_FORKS, ())
+                target.ask(ASK_TO_END_FORKS, ())
         if not saving.rescue.save:
             raise RescueError(saving.rescue.reason)
         for other in self.saver.waiting_for(kernel_id):
-            if other is not saving and other.save.about.life_id == forker.kernel.life_id:
+            if other is not saving and other.save.about.life_id == target.kernel.life_id:
                 self.saves.delete(other.save, reasons.DISCARDED)
         with saving.save.opened() as (index, _):
-            forker.ask(ASK_TO_SPARE_FINALIZERS, [index])
+            target.ask(ASK_TO_SPARE_FINALIZERS, [index])
         lost, reset = to_json(saving.save.losses()), saving.save.lost_state()
         return {"stuck": False, "lost": lost, "reset": reset}
 
@@ -139,7 +141,7 @@ class Rescuer:
                 spent_lives.append(target.kernel.life_id)
                 with (
                     contextlib.suppress(KernelGone),
-                    linked(target.ask_probe, ASK_TO_RESTORE) as link,
+                    linked(target.ask_probe, target.pid, ASK_TO_RESTORE) as link,
                 ):
                     assert target.connection
                     with shell_message(self._zmq_context(), target.connection, RESTORE_MESSAGE):
@@ -153,9 +155,12 @@ class Rescuer:
         raise RescueError(reasons.STOPPED)
 
     def answer_magic(
-        self, kernel_id: str, ask_probe: AskProbe, asked: RestoreAsked, must_wrap: bool
+        self, kernel_id: str, pid: int, ask_probe: AskProbe, asked: RestoreAsked, must_wrap: bool
     ) -> None:
-        with contextlib.suppress(RescueError, KernelGone), linked(ask_probe, ANSWER_MAGIC) as link:
+        with (
+            contextlib.suppress(RescueError, KernelGone),
+            linked(ask_probe, pid, ANSWER_MAGIC) as link,
+        ):
             link.await_turn()
             target = self._await_kernel(kernel_id, None, [])
             save = self._chosen_save(target.kernel, asked.save)
@@ -175,11 +180,11 @@ class Rescuer:
         saving = own[-1] if own else None
         if not (save := progress.save if progress else saving and saving.save):
             return None
-        pid = saving and saving.fork.pid
+        pid = saving and saving.link.fork_pid
         return {
             "incident": save.about.incident,
             "pid": pid or None,
-            "memory": saving.fork.memory if saving and pid else 0,
+            "memory": saving.link.memory if saving and pid else 0,
             "count": saving.rescue.saved_count if saving else save.about.count,
             "size": saving.rescue.saved_size if saving else save.about.size,
             "restoring": progress
@@ -187,8 +192,6 @@ class Rescuer:
         }
 
     def _chosen_save(self, kernel: SavedKernel, wanted: str | None) -> Save:
-        if sys.platform != "linux":
-            raise RescueError(reasons.CANNOT_SAVE)
         if wanted:
             return self.saves.find(wanted)
         saves = [each for each in self.saves.all() if each.about.life_id != kernel.life_id]
@@ -207,8 +210,8 @@ class Rescuer:
             if self._restoring.get(kernel_id) is progress:
                 del self._restoring[kernel_id]
 
-    def _await_kernel(self, kernel_id: str, save: Save | None, spent_lives: list[str]) -> _Target:
-        def ready() -> _Target | None:
+    def _await_kernel(self, kernel_id: str, save: Save | None, spent_lives: list[str]) -> _Receiver:
+        def ready() -> _Receiver | None:
             life = self._latest_life(kernel_id)
             if life is None or life.state.is_dying or life.state.asked_to_end:
                 return None
@@ -218,8 +221,10 @@ class Rescuer:
             if not (state.launch.expects_probe or state.has_probe):
                 raise RescueError(reasons.CANNOT_RESTORE)
             is_new = state.launch.life_id not in spent_lives
-            if is_new and state.has_probe and (state.ready_at or not save):
-                return _Target(saved_kernel(state), life.ask_probe, life.emit, state.connection)
+            if is_new and state.has_probe and state.pid and (state.ready_at or not save):
+                return _Receiver(
+                    saved_kernel(state), life.ask_probe, life.emit, state.connection, state.pid
+                )
             return None
 
         deadline = time.monotonic() + _KERNEL_SECONDS
@@ -230,7 +235,7 @@ class Rescuer:
         raise RescueError(reasons.NO_KERNEL)
 
     def _run(
-        self, link: RestoreLink, target: _Target, wanted: Wanted, progress: Progress
+        self, link: RestoreLink, target: _Receiver, wanted: Wanted, progress: Progress
     ) -> Outcome:
         save = progress.save
         if (python := python_of(target.kernel.runtime)) != save.about.python:
@@ -256,7 +261,7 @@ class Rescuer:
             self.saver.forget(save)
         return outcome
 
-    def _was_fatal(self, target: _Target, progress: Progress) -> bool:
+    def _was_fatal(self, target: _Receiver, progress: Progress) -> bool:
         """Return whether the kernel died of a variable, which later restores then hold back."""
 
         def has_died() -> bool:

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 from ...incidents import rescue_reasons
 from ...incidents.store.saves import RescueError, Save
-from ...probe.channel import send_with_descriptors
 from ...serial import Json, parse_body
-from .fork import AskProbe
+from .save_link import AskProbe, send_with_files
 from .saver import cloudpickle_folder
 
 _QUEUE_SECONDS = 30
@@ -55,8 +54,8 @@ class KernelGone(Exception):
 class RestoreLink:
     """Both sides send lines of JSON. We speak only when the kernel waits for an answer."""
 
-    def __init__(self, link: socket.socket) -> None:
-        self._link, self._lines = link, link.makefile("rb")
+    def __init__(self, link: socket.socket, pid: int) -> None:
+        self._link, self._lines, self._pid = link, link.makefile("rb"), pid
 
     def await_turn(self) -> None:
         """Wait until the kernel has run the cells that were ahead of the restore."""
@@ -103,8 +102,8 @@ class RestoreLink:
 
     def _send(self, message: Json, descriptors: list[int]) -> None:
         try:
-            send_with_descriptors(self._link, message, descriptors)
-        except ConnectionError:
+            send_with_files(self._link, self._pid, message, descriptors)
+        except OSError:
             raise KernelGone from None
 
     def _receive(self) -> Json:
@@ -115,13 +114,13 @@ class RestoreLink:
 
 
 @contextlib.contextmanager
-def linked(ask: AskProbe, request: bytes) -> Iterator[RestoreLink]:
+def linked(ask: AskProbe, pid: int, request: bytes) -> Iterator[RestoreLink]:
     """Yield a link to the kernel, which is told of a RescueError that ends the block."""
     ours, theirs = socket.socketpair()
-    link = RestoreLink(ours)
+    link = RestoreLink(ours, pid)
     with ours, link._lines:
         with theirs:
-            ask(request, [theirs.fileno()])
+            ask(request, [theirs])
         try:
             yield link
         except RescueError as reason:

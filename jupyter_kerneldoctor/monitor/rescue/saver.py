@@ -1,7 +1,8 @@
-"""This module gives a kernel's fork a place to save, and follows the saves that are waiting."""
+"""This module gives a save its place, and follows the saves that are waiting."""
 
 import contextlib
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -23,10 +24,11 @@ from ...system.memory.headroom import Headroom
 from ...system.memory.limits import parse_size
 from ..state.cell_frames import line_in
 from ..state.cell_log import Run
-from .fork import Fork
 from .fork_limits import filters
+from .save_link import SaveLink
 
 _LEAST_CACHED, _NO_LIMIT = 8 << 20, 1 << 60
+_LEAST_MEMORY = 256 << 20
 _LAST_SECONDS, _LAST_SHARE = 0.15, 0.03
 
 
@@ -57,7 +59,7 @@ class Saving:
     """This is a save that this process began, until it is restored or its kernel is shut down."""
 
     save: Save
-    fork: Fork
+    link: SaveLink
     rescue: Rescue
     runs: tuple[Run, ...]  # if their source may not be stored
     endangers_all: bool  # If it is killed for memory, so is its whole container.
@@ -75,30 +77,30 @@ class Saver:
 
     def begin(
         self,
-        fork: Fork,
+        link: SaveLink,
         kernel: SavedKernel,
         save_id: str,
         purpose: Purpose,
         ahead: Ahead | None = None,
     ) -> Saving:
-        """Have the fork write a save, or end it and raise RescueError. This blocks."""
+        """Have a save written, or close the link and raise RescueError. This blocks."""
         try:
-            return self._begin(fork, kernel, save_id, purpose, ahead)
+            return self._begin(link, kernel, save_id, purpose, ahead)
         except BaseException:
-            fork.close()
+            link.close()
             raise
 
     def follow(self, saving: Saving) -> None:
-        """Wait until the fork has ended, and see what it saved."""
+        """Wait until the writer has ended, and see what it saved."""
 
         def is_writing() -> bool:
             saving.written = saving.save.bytes_written()
             return saving.save.is_being_written()
 
         try:
-            saving.fork.wait(is_writing)
-            if saving.fork.merge_rows:
-                saving.save.change(merge_rows=saving.fork.merge_rows)
+            saving.link.wait(is_writing)
+            if saving.link.merge_rows:
+                saving.save.change(merge_rows=saving.link.merge_rows)
             saving.rescue = saving.save.rescue()
             if saving.rescue.state == "none":
                 saving.save.delete()
@@ -106,7 +108,7 @@ class Saver:
                 self.forget(saving.save)
         finally:
             self._writing.discard(saving)
-            saving.fork.close()
+            saving.link.close()
             saving.has_ended.set()
 
     def wait_for_forks(self, deadline: float) -> None:
@@ -114,6 +116,15 @@ class Saver:
         for saving in list(self._writing):
             if saving.save.about.purpose != "shutdown":  # That has had its time.
                 saving.has_ended.wait(max(deadline - time.monotonic(), 0))
+
+    def progress_inside(self, life_id: str) -> Json | None:
+        """Describe the save that a crashed kernel is writing before it ends."""
+        for saving in list(self._writing):
+            about = saving.save.about
+            if saving.link.is_inside and (about.life_id, about.purpose) == (life_id, "crash"):
+                written = min(saving.written, about.size)
+                return {"paused": True, "written": written, "size": about.size, "crashed": True}
+        return None
 
     def real_path(self, notebook: str | None) -> str | None:
         return notebook and os.path.realpath(os.path.join(self._root, notebook))
@@ -141,25 +152,35 @@ class Saver:
         """End a fork at the last moment before a kill for memory that would take everything. Under
         any other limit, Linux takes the fork alone."""
         if self._writing and now.hard_room < _LAST_SHARE * now.size + _LAST_SECONDS * rate:
-            risky = [each.fork for each in list(self._writing) if each.endangers_all]
-            if largest := max(risky, key=lambda fork: fork.memory, default=None):
-                largest.kill()
+            risky = [each.link for each in list(self._writing) if each.endangers_all]
+            largest = max(risky, key=lambda link: link.memory, default=None)
+            with contextlib.suppress(OSError):
+                if pid := largest and largest.fork_pid:
+                    os.kill(pid, signal.SIGKILL)
 
     def _begin(
-        self, fork: Fork, kernel: SavedKernel, save_id: str, purpose: Purpose, ahead: Ahead | None
+        self,
+        link: SaveLink,
+        kernel: SavedKernel,
+        save_id: str,
+        purpose: Purpose,
+        ahead: Ahead | None,
     ) -> Saving:
-        listing = fork.listing()
+        listing = link.listing()
         variables = listing["variables"]
         if not variables or (purpose != "restart" and not self._is_worth_offering(listing, kernel)):
             raise RescueError(rescue_reasons.NO_VARIABLES)
-        cgroup, keeps_source = cgroup_of(fork.pid), self._settings.store_source
+        cgroup, keeps_source = (
+            cgroup_of(link.fork_pid or link.kernel_pid),
+            self._settings.store_source,
+        )
         in_cgroup = (
             min((a - b for a, b in cgroup.limits()), default=_NO_LIMIT) if cgroup else _NO_LIMIT
         )
-        declared = (parse_size(kernel.declared_limit) or _NO_LIMIT) - fork.memory
+        declared = (parse_size(kernel.declared_limit) or _NO_LIMIT) - link.memory
         spare = max(min(in_cgroup, declared, psutil.virtual_memory().available), 0)
         about = replace(
-            self._about(save_id, kernel, variables), programs=fork.programs, purpose=purpose
+            self._about(save_id, kernel, variables), programs=link.programs, purpose=purpose
         )
         if ahead:
             runaway = tuple(ahead.find_runaways(listing))
@@ -167,7 +188,7 @@ class Saver:
                 about, time=ahead.time, runaway=runaway, runaway_size=ahead.runaway_size
             )
         earlier, places = _to_build_on(ahead.earlier if ahead else None)
-        save, room = self._saves.place(about, fork.memory, spare)
+        save, room = self._saves.place(about, link.memory, spare)
         plan = {
             "cloudpickle": cloudpickle_folder(),
             "scratch": str(save.folder / "scratch"),
@@ -178,12 +199,15 @@ class Saver:
             "most_bytes": room.size,
             "least_free": room.least_free,
             "most_cached": _LEAST_CACHED if ahead else max(in_cgroup // 4, _LEAST_CACHED),
+            "memory": max(link.memory, _LEAST_MEMORY),
+            "size": about.size,
+            "notice": self._notice(kernel) if purpose == "crash" else None,
             **filters(),
         }
         with contextlib.ExitStack() as closing:
             try:
                 cells = [_stored(run) for run in kernel.runs if keeps_source]
-                fork.begin_saving(
+                link.begin_saving(
                     plan, save.create(cells, closing, earlier), stays_tied=bool(ahead)
                 )
             except OSError as error:
@@ -193,11 +217,18 @@ class Saver:
                 ) from None
         endangers_all = not ahead and cgroup is not None and cgroup.kills_all()
         runs = () if keeps_source else kernel.runs
-        saving = Saving(save, fork, save.rescue_while_saving(variables), runs, endangers_all)
+        saving = Saving(save, link, save.rescue_while_saving(variables), runs, endangers_all)
         if not ahead:
             self.offer(saving)
         self._writing.add(saving)
         return saving
+
+    def _notice(self, kernel: SavedKernel) -> Json | None:
+        """A kernel that saves from inside shows this in its cell, if that takes a while."""
+        request = next((e.request for e in kernel.runs[::-1] if e.end is None and e.request), None)
+        if not (request and self._settings.cell_message):
+            return None
+        return {"id": kernel.life_id, "text": rescue_reasons.SAVING_FIRST, **request._asdict()}
 
     def _is_worth_offering(self, listing: Json, kernel: SavedKernel) -> bool:
         """A kernel with only imports may still have set options. Its save must not take the place

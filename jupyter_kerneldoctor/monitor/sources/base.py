@@ -1,9 +1,8 @@
 """Every source answers these calls. They come on the monitor's loop, unless one says otherwise."""
 
-from collections.abc import Sequence
-
 from ...containment import contained
 from ...probe.protocol import ForkSlots
+from ..rescue.save_link import Passed
 from ..state.events import Event
 from ..state.output import CapturedOutput
 
@@ -27,7 +26,7 @@ class Source:
     def request_last_line(self) -> None:
         """Ask a crashed kernel which variables its last line was using."""
 
-    def ask_probe(self, request: bytes, descriptors: Sequence[int]) -> bool:
+    def ask_probe(self, request: bytes, passed: Passed) -> bool:
         """Send a request, and return False if there is no probe. Any thread may call this."""
         return False
 
@@ -38,7 +37,7 @@ class Source:
     def fork_slots(self) -> ForkSlots:
         return ForkSlots()
 
-    def ask_fork(self, request: bytes, descriptors: Sequence[int]) -> bool:
+    def ask_fork(self, request: bytes, passed: Passed) -> bool:
         return False
 
     def request_stack(self, insist: bool) -> None:
@@ -84,8 +83,8 @@ class SourceGroup(Source):
     def output(self) -> CapturedOutput:
         return sum((source.output() for source in self._sources), CapturedOutput())
 
-    def ask_probe(self, request: bytes, descriptors: Sequence[int]) -> bool:
-        return any(source.ask_probe(request, descriptors) for source in self._sources)
+    def ask_probe(self, request: bytes, passed: Passed) -> bool:
+        return any(source.ask_probe(request, passed) for source in self._sources)
 
     def permit_fork(self, is_permitted: bool) -> bool:
         return any(source.permit_fork(is_permitted) for source in self._sources)
@@ -93,8 +92,8 @@ class SourceGroup(Source):
     def fork_slots(self) -> ForkSlots:
         return next(filter(any, (source.fork_slots() for source in self._sources)), ForkSlots())
 
-    def ask_fork(self, request: bytes, descriptors: Sequence[int]) -> bool:
-        return any(source.ask_fork(request, descriptors) for source in self._sources)
+    def ask_fork(self, request: bytes, passed: Passed) -> bool:
+        return any(source.ask_fork(request, passed) for source in self._sources)
 
     def request_stack(self, insist: bool) -> None:
         for source in self._sources:

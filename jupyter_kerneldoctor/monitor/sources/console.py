@@ -20,7 +20,7 @@ class Console:
     output."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self.descriptor = descriptor
         self._changed = threading.Condition()
         self._backlog = bytearray()
         self._lost = 0
@@ -65,7 +65,7 @@ class Console:
                     return
                 data = bytes(self._backlog[:_WRITE_BYTES])
             with contextlib.suppress(OSError):
-                _write_all(self._descriptor, data)
+                _write_all(self.descriptor, data)
             with self._changed:
                 del self._backlog[: len(data)]
                 self._progress = time.monotonic()

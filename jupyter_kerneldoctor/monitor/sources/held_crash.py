@@ -45,7 +45,7 @@ class SuspectedCrash:
     dumped_signal: str | None
     cell_threads: tuple[int, ...]  # the latest last
     sample_memory: Callable[[], None]
-    ask_for_arguments: Callable[[], None]
+    ask_for_arguments: Callable[[], threading.Event]  # It is set when they have come.
     forker: Forker
 
 
@@ -55,7 +55,6 @@ class CrashHolder:
     def __init__(self, emit: Emit, rescue: CrashRescue, seconds: float) -> None:
         self._emit, self._rescue, self._seconds = emit, rescue, seconds
         self._looking, self._looking_for_exit = threading.Lock(), threading.Lock()
-        self.has_arguments = threading.Event()
 
     def look_for(self, crash: SuspectedCrash) -> None:
         """Look for the held thread. This is called for each piece of a dump, and the last
@@ -102,9 +101,7 @@ class CrashHolder:
                 if (forker.is_wanted or has_cell) and freeze.let_only_the_probe_run():
                     # The fork comes first, since reading the line can hang on a corrupt heap.
                     self._fork(forker, lambda: forker.of_crashed(freeze), damage)
-                    self.has_arguments.clear()
-                    self._crash.ask_for_arguments()
-                    freeze.wait_for_probe(self.has_arguments.wait, self._seconds)
+                    freeze.wait_for_probe(self._crash.ask_for_arguments().wait, self._seconds)
             finally:
                 found, self._found = self._found, Inspection(None)
                 self._emit(events.Released(found))

@@ -170,9 +170,9 @@ class LaunchPipes(Source):
         routes = []
         for number, reader in self._readers.items():
             with contextlib.suppress(OSError):  # The server may have no console.
-                os.fstat(number)
+                os.fstat(console := self._consoles[number].descriptor)
                 if (source := reader.duplicate_source()) is not None:
-                    routes += [source, os.dup(number)]
+                    routes += [source, os.dup(console)]
         return routes
 
     def catch_up(self) -> None:

@@ -9,7 +9,7 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import psutil
 
@@ -27,10 +27,12 @@ from ...system.descriptors import poll, read_available
 from ...system.linux.procfs import read_text
 from ...system.memory.oom import has_ended
 from ..concurrency.loop import MonitorLoop
+from ..rescue.save_link import Passed
 from ..state import events
 from ..state.events import Emit, Event
 from ..state.output import CapturedOutput, CapturedStream
 from .base import Source
+from .exit_line import ExitLine
 from .probe_messages import ProbeMessages, attached, probe_variables
 from .ring_reader import FileRings
 
@@ -58,6 +60,7 @@ class ProbeSource(Source):
         self._listener, self._address = listening
         self._link: socket.socket | None = None
         self._fork_line: socket.socket | None = None
+        self._exit_line: ExitLine | None = None
         self._rings: FileRings | None = None
         self._dumps: int | None = None
         self._taps: dict[int, int] = {}  # ipykernel's pipes, which we read only once it cannot
@@ -93,6 +96,10 @@ class ProbeSource(Source):
     def on_event(self, event: Event) -> None:
         if isinstance(event, events.StackSeen | events.CellFinished):
             self._awaits_stack = False
+        # A thread that has never run Python exits with no dump, and is noticed at the next sample.
+        line = self._exit_line
+        if line and isinstance(event, events.StackSeen | events.Sampled) and line.is_waited_on():
+            self._emit(events.ExitBegun(line.let_go))
 
     def request_stack(self, insist: bool) -> None:
         self._awaits_stack = self._ask(ASK_FOR_STACK)
@@ -109,12 +116,12 @@ class ProbeSource(Source):
     def request_last_line(self) -> None:
         self._ask(ASK_AFTER_CRASH)
 
-    def ask_probe(self, request: bytes, descriptors: Sequence[int]) -> bool:
+    def ask_probe(self, request: bytes, passed: Passed) -> bool:
         with self._lock:
             if not (self._link and self._rings):
                 return False
             with contextlib.suppress(OSError):
-                send_bytes(self._link, request, descriptors)
+                send_bytes(self._link, request, _descriptors_of(passed))
             return True
 
     def permit_fork(self, is_permitted: bool) -> bool:
@@ -131,10 +138,10 @@ class ProbeSource(Source):
                 else ForkSlots(child=-1)
             )
 
-    def ask_fork(self, request: bytes, descriptors: Sequence[int]) -> bool:
+    def ask_fork(self, request: bytes, passed: Passed) -> bool:
         with self._lock, contextlib.suppress(OSError):
             if self._fork_line:
-                send_bytes(self._fork_line, request, descriptors)
+                send_bytes(self._fork_line, request, _descriptors_of(passed))
                 return True
         return False
 
@@ -164,6 +171,8 @@ class ProbeSource(Source):
             self._close_dumps()
             if self._fork_line:
                 self._fork_line.close()
+            if self._exit_line:
+                self._exit_line.close()
             while self._taps:
                 os.close(self._taps.popitem()[1])
             if self._rings:
@@ -203,6 +212,8 @@ class ProbeSource(Source):
             report_failure("starting the probe in a kernel", hello["failure"])
             return self._hang_up()
         memory, self._dumps, fork_line, *pipes = descriptors
+        pipes, exit_line = pipes[: len(hello["taps"])], pipes[len(hello["taps"]) :]
+        self._exit_line = ExitLine(*exit_line) if exit_line else None
         self._fork_line = socket.socket(fileno=fork_line)
         self._fork_line.setblocking(False)
         self._rings, self._taps = FileRings(memory), dict(zip(hello["taps"], pipes, strict=True))
@@ -287,6 +298,10 @@ class ProbeSource(Source):
             self._loop.ignore(self._link.fileno())
             self._link.close()
             self._link = None
+
+
+def _descriptors_of(passed: Passed) -> list[int]:
+    return [each if isinstance(each, int) else each.fileno() for each in passed]
 
 
 def listen_privately() -> tuple[socket.socket, str]:

@@ -156,4 +156,6 @@ def attached(hello: Json) -> Event:
         runtime,
         hello.get("worker_dumps"),
         hello["connection_file"],
+        hello.get("uses_proc", False),
+        hello.get("can_park", False),
     )

@@ -62,6 +62,8 @@ class ProbeAttached(Event):
     runtime: Runtime
     worker_dumps: int | None = None  # the kernel's descriptor for them
     connection_file: str | None = None
+    uses_proc: bool = False  # whether we pause and fork it through /proc
+    can_park: bool = False  # without /proc
 
 
 @dataclass(frozen=True)
@@ -212,6 +214,27 @@ class EndingSeen(Event):
 @dataclass(frozen=True)
 class ExitInspected(Event):
     inspection: Inspection
+
+
+@dataclass(frozen=True)
+class ExitBegun(Event):
+    """Under POSIX alone, the kernel or a fork of it waits in a library's call of exit()."""
+
+    let_go: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class WaitingOnWindows(Event):
+    """The kernel waits in one of our handlers. `let_go` is told whether the GIL could be had."""
+
+    is_exiting: bool
+    is_wild: bool
+    let_go: Callable[[bool], None]
+
+
+@dataclass(frozen=True)
+class Dying(Event):
+    """The kernel will end as soon as its variables are safe."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class KernelState:
         self.notebook, self.runtime, self.sees = launch.notebook, launch.runtime, launch.sees
         self.launched_pid: int | None = None
         self.pid: int | None = None
-        self.holding = False
+        self.holding = self.uses_proc = self.can_park = self.is_waiting_to_die = False
         self.ready_at: float | None = None
         self.interrupted_at = 0.0
         self.asked_to_end = self.ended = self.in_callback = False
@@ -121,6 +121,10 @@ class KernelState:
                 self.signal_to_itself = signal
             case events.SecretsSet(secrets):
                 self.secrets = tuple(dict.fromkeys((*self.secrets, *secrets)))[-_MOST_SECRETS:]
+            case events.Dying():
+                self.is_waiting_to_die = True
+            case events.CrashDumped(dump) if self._is_second_crash(dump):
+                pass
             case events.CrashDumped(dump):
                 self.dump = dump
             case events.KernelProcessFound(pid):
@@ -140,7 +144,9 @@ class KernelState:
                 self.notebook = notebook
             case events.Interrupted(moment):
                 self.interrupted_at = moment
-            case events.EndRequested() if not (self.holding and self.dump):
+            case events.EndRequested() if not (
+                self.is_waiting_to_die or (self.holding and self.dump)
+            ):
                 self.asked_to_end = True  # unless it has crashed already, and waits for us
             case events.Exiting() if self.exit_called_in is None:
                 self.asked_to_end = True  # by a client, past the kernel manager
@@ -167,6 +173,11 @@ class KernelState:
         answer short. The stack that was seen before then says more."""
         return bool(self.cells.running and self.last_seen_stack and not users_frames(frames))
 
+    def _is_second_crash(self, dump: Dump | None) -> bool:
+        """Reading a dying kernel's variables can crash it again, with another signal."""
+        first = self.dump.signal if self.dump else None
+        return self.is_waiting_to_die and bool(dump and dump.signal != first)
+
     def _finish_cell(self, event: events.CellFinished) -> None:
         self.just_finished = self.cells.finish(
             event.thread,
@@ -183,6 +194,7 @@ class KernelState:
     def _attach_probe(self, event: events.ProbeAttached) -> None:
         self.sees |= event.sees
         self.holding, self.begun.is_complete = event.holding, True
+        self.uses_proc, self.can_park = event.uses_proc, event.can_park
         self.cells = CellLog()  # On a busy machine, iopub can have spoken first.
         self.first_run = None
         if event.worker_dumps is not None:

@@ -21,6 +21,8 @@ def confine(plan: dict[str, Any]) -> None:
     """Some models pickle through a temporary file, so the save has a scratch folder for those."""
     sys.dont_write_bytecode = True
     os.environ["TMPDIR"] = vars(sys.modules["tempfile"])["tempdir"] = plan["scratch"]
+    if sys.platform != "linux":
+        return
     _call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     has_landlock = _allow_writes_only_in(plan["scratch"])
     if plan["machine"] == os.uname().machine and sys.maxsize > 1 << 32:

@@ -32,7 +32,10 @@ class Index(NamedTuple):
 
 def read_index(descriptor: int) -> Index:
     """Raise ValueError if the index has been damaged, other than by being cut short."""
-    data = os.pread(descriptor, min(os.fstat(descriptor).st_size, _LARGEST_INDEX), 0)
+    with open(descriptor, "rb", closefd=False) as file:
+        size = min(file.seek(0, os.SEEK_END), _LARGEST_INDEX)
+        file.seek(0)
+        data = file.read(size)
     header, *entries = [json.loads(line) for line in data.split(b"\n")[:-1]] or [{"variables": []}]
     try:
         named = {each["name"]: each for each in entries if each != END}

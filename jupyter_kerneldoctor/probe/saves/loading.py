@@ -39,6 +39,14 @@ class _Unpickler(pickle.Unpickler):
         return self.object_for(reference)
 
 
+def _read_at(descriptor: int, view: memoryview, at: int) -> int:
+    if hasattr(os, "preadv"):
+        return os.preadv(descriptor, [view], at)
+    with open(descriptor, "rb", 0, closefd=False) as file:
+        file.seek(at)
+        return file.readinto(view) or 0
+
+
 class Loader:
     def __init__(
         self,
@@ -187,7 +195,7 @@ class Loader:
             steps = range(0, len(view), _PIECE_BYTES)
             pieces += [(view[step : step + _PIECE_BYTES], at + step) for step in steps]
             at += len(view)
-        if sum(record["buffers"]) > _PIECE_BYTES:
+        if sum(record["buffers"]) > _PIECE_BYTES and hasattr(os, "preadv"):
             with contextlib.suppress(RuntimeError), ThreadPoolExecutor(_READERS) as threads:
                 pieces = list(filter(None, threads.map(self._read_into, pieces)))
         for piece in pieces:
@@ -197,7 +205,7 @@ class Loader:
     def _read_into(self, piece: tuple[memoryview, int]) -> None:
         view, at = piece
         while view:
-            count = os.preadv(self._descriptor, [view], at)
+            count = _read_at(self._descriptor, view, at)
             if not count:
                 raise EOFError
             view, at = view[count:], at + count

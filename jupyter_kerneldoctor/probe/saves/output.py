@@ -5,6 +5,8 @@ from __future__ import annotations
 import errno
 import json
 import os
+import shutil
+import sys
 from typing import Any
 
 from .errors import Unsavable
@@ -20,6 +22,7 @@ class Discarded(BaseException):
 class Output:
     def __init__(self, index: int, values: int, plan: dict[str, Any]) -> None:
         self._index, self._values = index, values
+        self._root = os.path.dirname(os.path.dirname(plan["scratch"]))
         self._most_bytes: int = plan["most_bytes"]
         self._least_free: int = plan["least_free"]
         self._most_cached: int = plan["most_cached"]
@@ -85,17 +88,22 @@ class Output:
         """Ask the disk each time, since other programs and other saves write to it too."""
         if os.fstat(self._index).st_nlink == 0:
             raise Discarded
-        disk = os.fstatvfs(self._values)
-        room = min(disk.f_bavail * disk.f_frsize - self._least_free, self._most_bytes - self.size)
+        room = min(self._free_bytes() - self._least_free, self._most_bytes - self.size)
         if needed > room:
             raise Unsavable("no-room")
         self._checked_until = self.size + min(room, _STEP_BYTES)
 
+    def _free_bytes(self) -> int:
+        if sys.platform == "win32":
+            return shutil.disk_usage(self._root).free
+        disk = os.fstatvfs(self._values)
+        return disk.f_bavail * disk.f_frsize
+
     def _write(self, descriptor: int, data: memoryview, at: int) -> None:
         try:
+            os.lseek(descriptor, at, os.SEEK_SET)
             while data:
-                written = os.pwrite(descriptor, data, at)
-                data, at = data[written:], at + written
+                data = data[os.write(descriptor, data) :]
         except OSError as error:
             raise self._refusal(error) from None
 

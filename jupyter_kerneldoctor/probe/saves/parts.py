@@ -17,7 +17,7 @@ _PLAIN_CONTAINERS = {
     *(dict, set, frozenset, types.SimpleNamespace, _CELL, *_SEQUENCES),
     *(collections.OrderedDict, collections.defaultdict),
 }
-_IN_A_LIBRARY = re.compile(r"-packages/|/lib(?:64)?/python\d")
+_IN_A_LIBRARY = re.compile(r"-packages[/\\]|/lib(?:64)?/python\d|\\[Ll]ib\\")
 _PLAIN_KEY = re.compile(r"[\w .-]{1,30}")
 LONGEST_PATH = 120
 CODE = (type, types.FunctionType, types.CodeType, _CELL)

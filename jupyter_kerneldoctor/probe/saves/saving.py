@@ -1,10 +1,8 @@
-"""This module saves one variable. Any object may crash or hang the process that does so."""
+"""This module saves one variable. Any object may crash or hang whatever does so."""
 
 from __future__ import annotations
 
-import resource
-import signal
-from typing import Any
+from typing import Any, Callable
 
 from .errors import Unsavable, why_not_saved
 from .gaps import Failure, GapFinder
@@ -13,13 +11,16 @@ from .sharing import Shared, VariablePickler
 
 _SMALLEST_APART = 1 << 16
 _NO_GAP_HELPS = ("password", "no-room", "disk", "memory")
+Alarm = Callable[[int], object]
 
 
 class _Sink:
     """The pickler writes to this. With no output, it only counts."""
 
-    def __init__(self, output: Output | None, shared: Shared, most_bytes: int, seconds: int):
-        self._output, self._passwords = output, shared.passwords
+    def __init__(
+        self, output: Output | None, shared: Shared, most_bytes: int, seconds: int, alarm: Alarm
+    ):
+        self._output, self._passwords, self._alarm = output, shared.passwords, alarm
         self._left, self._seconds = most_bytes, seconds
         self._layout = shared.reducers.layout
         self.buffers: list[memoryview] = []
@@ -42,29 +43,29 @@ class _Sink:
         return len(raw) < _SMALLEST_APART
 
     def pass_on(self, view: memoryview) -> None:
-        signal.alarm(0)  # A slow disk is no hang.
+        self._alarm(0)  # A slow disk is no hang.
         if self._output:
             if self._passwords and self._passwords.are_in(view):
                 raise Unsavable("password")
             self._output.add_bytes(view)
-        signal.alarm(self._seconds)
+        self._alarm(self._seconds)
 
 
 class VariableSaver:
-    def __init__(self, output: Output, shared: Shared) -> None:
-        self._output, self._shared = output, shared
+    def __init__(self, output: Output, shared: Shared, alarm: Alarm, kernels_bytes: int) -> None:
+        self._output, self._shared, self._alarm = output, shared, alarm
         # An object can pickle without end. No true one is much larger than the kernel was.
-        self._most_bytes = 4096 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self._most_bytes = 4 * kernels_bytes
         self._always_untouchable: dict[int, str] = {}
 
     def save(
         self, name: str, value: Any, untouchable: dict[int, str], seconds: int
     ) -> Failure | None:
-        """`untouchable` objects have crashed or hung before. SIGALRM ends this process if `seconds`
+        """`untouchable` objects have crashed or hung before. The work is given up if `seconds`
         pass with no progress."""
         self._seconds = seconds
         self._untouchable = {**self._always_untouchable, **untouchable}
-        signal.alarm(seconds)
+        self._alarm(seconds)
         failure = self._write(name, value, {})
         if failure and failure["why"] not in _NO_GAP_HELPS:
             finder = GapFinder(self._try, self._untouchable)
@@ -75,12 +76,12 @@ class VariableSaver:
             # Only these are known to be no temporary objects, whose ids will be used again.
             for key in untouchable.keys() & {id(value), *finder.gaps}:
                 self._always_untouchable[key] = untouchable[key]
-        signal.alarm(0)
+        self._alarm(0)
         return failure
 
     def _write(self, name: str, value: Any, gaps: dict[int, Failure]) -> Failure | None:
         output, shared = self._output, self._shared
-        start, sink = output.position, _Sink(output, shared, self._most_bytes, self._seconds)
+        start, sink = output.position, self._sink(output)
         pickler = VariablePickler(sink, shared, {**self._untouchable, **gaps})
         objects = pickler.objects
         try:
@@ -102,6 +103,9 @@ class VariableSaver:
         shared.add(objects)
         return None
 
+    def _sink(self, output: Output | None) -> _Sink:
+        return _Sink(output, self._shared, self._most_bytes, self._seconds, self._alarm)
+
     def _facts(self, value: object, pickler: VariablePickler, sink: _Sink) -> dict[str, Any]:
         owner = self._shared.owners.get(id(value))
         facts = {
@@ -115,7 +119,7 @@ class VariableSaver:
         return {name: fact for name, fact in facts.items() if fact}
 
     def _try(self, value: Any, left_out: dict[int, Any]) -> Failure | None:
-        sink = _Sink(None, self._shared, self._most_bytes, self._seconds)
+        sink = self._sink(None)
         pickler = VariablePickler(sink, self._shared, {**self._untouchable, **left_out}, True)
         try:
             pickler.dump(value)

@@ -55,6 +55,12 @@ class Shared:
                 objects[at] = None
         self._alive.append(objects)
 
+    def go_back_to(self, next_place: int) -> None:
+        """Forget the objects of a variable whose pickler has crashed or hangs."""
+        self.places = {key: place for key, place in self.places.items() if place < next_place}
+        self.next_place = next_place
+        self.reducers.layout.clear()
+
     def forget(self, objects: list[object]) -> None:
         for each in objects:
             del self.places[id(each)]

@@ -12,14 +12,20 @@ from typing import Any
 assert sys.platform == "win32"
 
 from ..cells import Cells
+from ..changes import Changes
 from ..channel import EventChannel
 from ..children import Children
 from ..hooks import hook_kernel, introduction, is_ipykernel
 from ..import_hook import ImportHook
-from ..magic import add_restore_magic, usage_error
-from ..protocol import STACK_ASKED_AT, THREADS_ASKED_AT, EventName
+from ..pausing import Pause
+from ..portable_rescue import PortableRescue
+from ..protocol import ASKED_AT, EventName
+from ..requests import Requests
+from ..rescue import Rescue
 from .crashes import watch_for_crashes
+from .hold import WindowsHold
 from .link import FOR_EVER, Link, kernel32, now
+from .mailbox import Mailbox
 from .unicode_console import give_console_back
 
 _COMMITTED_AT, _WORDS = 7, 9  # in PROCESS_MEMORY_COUNTERS, as words of 64 bits
@@ -35,10 +41,13 @@ def attach(shell: Any, address: str, hold: bool) -> None:
 
 
 def _set_up(shell: Any, channel: EventChannel, link: Link, hold: bool, consoles: list[int]) -> None:
-    imports, cells = (
-        ImportHook(),
-        Cells(shell, channel, _OwnWindowsProcess(), lambda: _forget_dumps(link)),
-    )
+    imports, changes, pause = ImportHook(), Changes(shell, channel.contained), Pause()
+
+    def cross_edge() -> None:
+        changes.after_cell()
+        _forget_dumps(link)
+
+    cells = Cells(shell, channel, _OwnWindowsProcess(), cross_edge)
     watch_for_crashes(link, hold, imports)
     if consoles:
         with contextlib.suppress(OSError):  # It was started with no console.
@@ -46,13 +55,10 @@ def _set_up(shell: Any, channel: EventChannel, link: Link, hold: bool, consoles:
     Children(channel, cells, None).install(imports)
     sys.meta_path.insert(0, imports)
     hook_kernel(shell, channel, cells)
-    add_restore_magic(shell, _refuse_to_restore)
-    _thread.start_new_thread(_serve, (link, channel, cells))
+    rescue = Rescue(shell, channel, changes, cells.innermost_frame)
+    portable = PortableRescue(rescue.kernel, WindowsHold(link, pause), pause, lambda *_: False)
+    _thread.start_new_thread(_serve, (link, Requests(channel, cells, rescue, portable)))
     channel.send(EventName.HELLO, main_thread=_thread.get_ident(), **introduction(shell))
-
-
-def _refuse_to_restore(asked: object) -> None:
-    raise usage_error("Variables are saved only on Linux.")
 
 
 def _forget_dumps(link: Link) -> None:
@@ -61,13 +67,15 @@ def _forget_dumps(link: Link) -> None:
         os.ftruncate(link.dumps, os.lseek(link.dumps, 0, os.SEEK_SET))
 
 
-def _serve(link: Link, channel: EventChannel, cells: Cells) -> None:
-    answers = {STACK_ASKED_AT: cells.report_stack, THREADS_ASKED_AT: cells.report_threads}
+def _serve(link: Link, requests: Requests) -> None:
+    mailbox = Mailbox(link.memory)
     while link.ask.wait(FOR_EVER):
-        for place, answer in answers.items():
+        for request, descriptors in mailbox.take_all():
+            requests.answer(request, descriptors)
+        for request, place in ASKED_AT.items():
             if link.memory[place]:
                 link.memory[place] = 0
-                channel.contained(answer)()
+                requests.answer(request, [])
 
 
 class _OwnWindowsProcess:

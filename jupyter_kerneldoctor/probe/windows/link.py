@@ -6,6 +6,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import struct
 import sys
 from typing import Any
 
@@ -48,6 +49,13 @@ class Link:
         self.memory = mmap.mmap(-1, ALL_BYTES, tagname=name)
         self.call, self.ask = Event(f"{name}-call"), Event(f"{name}-ask")
         self.release, self.exiting = Event(f"{name}-release"), Event(f"{name}-exit", True)
+
+    def slot(self, at: int) -> int:
+        return int(struct.unpack_from("q", self.memory, at)[0])
+
+    def set_slot(self, at: int, value: int) -> None:
+        # `pack_into` clears the bytes first, and a handler could read them then.
+        self.memory[at : at + 8] = struct.pack("q", value)
 
     def close(self) -> None:
         for each in (self.call, self.ask, self.release, self.exiting, self.memory):

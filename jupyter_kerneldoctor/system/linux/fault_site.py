@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...probe.protocol import NULL_BYTES
 from .hold import HeldProcess
 from .memory_map import read_memory
 from .procfs import read_text
@@ -16,7 +17,7 @@ from .procfs import read_text
 _CONTEXT = struct.Struct("<2Q24x120x2Q8xH6x8xQ8xQ")
 _USER_CODE_SEGMENT = 0x33
 _BAD_ADDRESS_TRAPS, _PAGE_FAULT = (12, 13), 14  # The first two do not say which address.
-_NULL_BYTES = _STACK_GAP_BYTES = 64 << 10
+_STACK_GAP_BYTES = 64 << 10
 _HANDLER_STACK_BYTES = 2048
 _STOP_SECONDS = 0.3
 
@@ -57,7 +58,7 @@ def _nearest_context(stack: bytes) -> Interruption | None:
     for at in range(0, len(stack) - _CONTEXT.size, 8):
         flags, link, pointer, address, segment, trap, fault = _CONTEXT.unpack_from(stack, at)
         if flags < 8 and not link and segment == _USER_CODE_SEGMENT and pointer:
-            is_plain = fault < _NULL_BYTES or abs(fault - pointer) < _STACK_GAP_BYTES
+            is_plain = fault < NULL_BYTES or abs(fault - pointer) < _STACK_GAP_BYTES
             is_wild = trap in _BAD_ADDRESS_TRAPS or (trap == _PAGE_FAULT and not is_plain)
             return Interruption(pointer, address, is_wild)
     return None

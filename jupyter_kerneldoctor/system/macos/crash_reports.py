@@ -91,7 +91,7 @@ def _reports_since(moment: float) -> Iterator[Json]:
 def _read_crash(body: Json, runtime: Runtime) -> Report:
     try:
         images = [image.get("path") or image.get("name") for image in body["usedImages"]]
-        stack = body["threads"][body["faultingThread"]]["frames"]
+        stack = _crashed_thread(body)["frames"]
         frames = [NativeFrame(each.get("symbol"), images[each["imageIndex"]]) for each in stack]
     except (KeyError, IndexError, TypeError, AttributeError):
         return Report(note="The crash report of macOS has no stack for the crashed thread.")
@@ -104,6 +104,15 @@ def _read_crash(body: Json, runtime: Runtime) -> Report:
     if "stack size exceeded" in str(body.get("exception", "")).lower():
         findings.append(Finding("stack-exhausted", "macOS says that the thread's stack ran out."))
     return Report(tuple(frame for frame in named if frame.function or frame.library), (*findings,))
+
+
+def _crashed_thread(body: Json) -> Json:
+    """A held kernel is ended by a second signal, which macOS may have given to any thread."""
+    for thread in body["threads"]:
+        symbols = [frame.get("symbol") for frame in thread.get("frames", ())]
+        if "faulthandler_fatal_error" in symbols:
+            return dict(thread)
+    return dict(body["threads"][body["faultingThread"]])
 
 
 def _true_paths(paths: set[str], runtime: Runtime) -> dict[str, str]:

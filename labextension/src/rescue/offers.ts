@@ -112,6 +112,9 @@ export function savingWords({ saving }: LiveKernel, { trans }: Context): string 
   }
   const progress =
     saving.size > 0 ? ` (${trans.__('%1 of %2', size(saving.written), size(saving.size))})` : '';
+  if (saving.crashed) {
+    return trans.__('The kernel has crashed, and is saving your variables first%1.', progress);
+  }
   return saving.paused
     ? trans.__(
         'Memory is running out, so the cell is paused while your variables are saved%1.',

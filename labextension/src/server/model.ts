@@ -50,7 +50,7 @@ export interface LiveKernel {
   cell: RunningCell | null;
   copy?: KernelCopy | null;
   /** A save that is being made because memory is running out. */
-  saving?: { paused: boolean; written: number; size: number } | null;
+  saving?: { paused: boolean; written: number; size: number; crashed: boolean } | null;
   watch: 'full' | 'basic' | 'none';
   watch_reason?: string | null;
   state: 'starting' | 'busy' | 'idle' | 'dead' | null;

@@ -70,7 +70,7 @@ class Precaution:
         size = saving.save.about.size if saving else 0
         written = min(saving.written, size) if saving else 0
         return (
-            {"paused": self.is_paused, "written": written, "size": size}
+            {"paused": self.is_paused, "written": written, "size": size, "crashed": False}
             if self.forker or self.is_paused
             else None
         )

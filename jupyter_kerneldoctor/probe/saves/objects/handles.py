@@ -3,6 +3,7 @@ complaint, and would then use a descriptor or a process id that now belongs to s
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import re
@@ -21,8 +22,10 @@ _OF_THE_PAGE = {("comm.base_comm", "BaseComm"), ("ipykernel.comm.comm", "Comm")}
 
 
 def is_open_descriptor(value: object) -> bool:
-    """The fork has kept the kernel's numbers in use."""
-    return type(value) is int and value > 2 and os.path.exists(f"/proc/self/fd/{value}")
+    """A fork has kept the kernel's numbers in use."""
+    with contextlib.suppress(OSError, OverflowError):
+        return type(value) is int and value > 2 and bool(os.fstat(value))
+    return False
 
 
 class Handles:

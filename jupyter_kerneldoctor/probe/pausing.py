@@ -1,0 +1,76 @@
+"""This module stops the kernel's Python threads between two bytecodes, where their objects are
+whole. It uses only CPython's own calls, so it works on every system."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import ctypes
+from time import monotonic, sleep
+from typing import Collection, Iterator
+
+from .stacks import current_frames
+
+_LOOK_SECONDS, _PARK_SECONDS, _DAY_SECONDS = 0.02, 3, 86400
+_python = ctypes.PyDLL("python", handle=ctypes.pythonapi._handle)
+
+
+class Pause:
+    def __init__(self) -> None:
+        """Call this on the main thread."""
+        self.main_thread = _thread.get_ident()
+        self._is_on, self._parked_until = False, 0.0
+        self._pending_call: object = None
+
+    def park(self) -> None:
+        """Give up the GIL, for long enough that the probe can take it and begin a pause."""
+        self._parked_until = monotonic() + _PARK_SECONDS
+        self._wait()
+
+    def unpark(self) -> None:
+        self._parked_until = 0
+
+    @contextlib.contextmanager
+    def of_main_thread(self) -> Iterator[None]:
+        was_on = self._is_on
+        self._begin()
+        try:
+            yield
+        finally:
+            self._is_on = was_on
+
+    def for_good(self, spared: Collection[int]) -> None:
+        """Without us, the threads of a dying kernel would have ended by now."""
+        if self.main_thread not in spared:
+            self._begin()  # This way leaves the cell's frames as they are.
+        for thread in current_frames().keys() - {self.main_thread, *spared}:
+            stop_for_good(thread)
+
+    def _begin(self) -> None:
+        self._is_on = True
+        with contextlib.suppress(MemoryError):  # A policy may forbid executable memory.
+            self._pending_call = self._pending_call or ctypes.CFUNCTYPE(ctypes.c_int)(self._wait)
+            _python.Py_AddPendingCall(self._pending_call, None)
+
+    def _wait(self) -> int:
+        was_interrupted = False
+        while self._is_on or monotonic() < self._parked_until:
+            try:
+                sleep(_LOOK_SECONDS)
+            except KeyboardInterrupt:  # ctypes would swallow it.
+                was_interrupted = True
+        if was_interrupted:
+            _thread.interrupt_main()
+        return 0
+
+
+class _Stop(BaseException):
+    """A thread has to make an exception before any of its handlers can run."""
+
+    def __init__(self) -> None:
+        while True:
+            sleep(_DAY_SECONDS)
+
+
+def stop_for_good(thread: int) -> None:
+    _python.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Stop))
