@@ -22,9 +22,11 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: python -m pip install . ipykernel numpy pytest pytest-timeout requests websocket-client
+      - run: python -m pip install . ipykernel numpy pandas pytest pytest-timeout requests websocket-client
       - if: runner.os == 'Windows'
         run: python -m pip install intel-openmp
-      - run: python -m pytest tests/portable
+      - run: jupyter kerneldoctor selftest
+      - if: ${{ !cancelled() }}
+        run: python -m pytest tests/portable
         env:
           KERNELDOCTOR_TEST_TIMES: 5

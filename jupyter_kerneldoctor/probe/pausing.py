@@ -6,8 +6,9 @@ from __future__ import annotations
 import _thread
 import contextlib
 import ctypes
+import functools
 from time import monotonic, sleep
-from typing import Collection, Iterator
+from typing import Callable, Collection, Iterator
 
 from .stacks import current_frames
 
@@ -21,11 +22,19 @@ class Pause:
         self.main_thread = _thread.get_ident()
         self._is_on, self._parked_until = False, 0.0
         self._pending_call: object = None
+        self._first = _thread.allocate_lock()
+        # Only the GIL's holder can be the first to come. That is noted before any bytecode runs,
+        # since the GIL can change hands there.
+        arrivals = iter(functools.partial(self._first.acquire, False), None)
+        self.park: Callable[[], None] = map(self._park, arrivals).__next__
 
-    def park(self) -> None:
-        """Give up the GIL, for long enough that the probe can take it and begin a pause."""
-        self._parked_until = monotonic() + _PARK_SECONDS
-        self._wait()
+    def _park(self, is_first: bool) -> None:
+        """Give up the GIL, for long enough that the probe can take it and begin a pause. A thread
+        that was waiting for it must leave at once, or glibc would block the next to release it."""
+        if is_first:
+            self._parked_until = monotonic() + _PARK_SECONDS
+            self._wait()
+            self._first.release()
 
     def unpark(self) -> None:
         self._parked_until = 0

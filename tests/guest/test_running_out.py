@@ -10,9 +10,11 @@ from collections import Counter
 import psutil
 import pytest
 
-from tests.guest.conftest import V2
+from tests.guest.conftest import MB, V2, Box
 from tests.harness import Home, wait_for
+from tests.monitor.rescue.helpers import reasons, restore
 from tests.monitor.rescue.running_out import WAYS, WORK, WORK_IS_BACK
+from tests.standalone.launchers import Editor
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(0)]
 
@@ -110,3 +112,50 @@ def test_cells_that_nearly_fill_the_memory_finish(setting, box, start_server):
         print(kernel.run(peak).stdout)
         wait_for(lambda kernel=kernel: kernel.status()["saving"] is None)
     assert session.server.incidents(kind="death") == []
+
+
+@pytest.mark.skipif(not V2, reason="needs cgroup v2")
+def test_memory_high_counts_as_the_limit(box, start_server):
+    """Linux only slows the kernel down there, and a program such as systemd-oomd then kills it."""
+    (box.path / "memory.max").write_text("max")
+    (box.path / "memory.high").write_text(str(box.limit))
+    session = Session("cgroup", box, start_server)
+    kernel = session.at_work(NOTEBOOK)
+    process = psutil.Process(kernel.status()["pid"])
+    kernel.submit(WAYS["growing-list"])
+    wait_for(lambda: int((box.path / "memory.current").read_text()) > box.limit + MB)
+    process.kill()
+    restore(kernel, session.server.wait_for_incident(kind="death"))
+    kernel.run(WORK_IS_BACK)
+
+
+@pytest.mark.skipif(not V2, reason="once is enough")
+def test_in_an_editor(box, home):
+    editors = [Editor(home, way) for way in ("enable", "stock")]
+    editors[0].prefix = box.prefix
+    dying = editors[0].start()
+    wait_for(lambda: "watch: full" in home.cli("status").stdout)
+    assert dying.run(f"LIMIT = {box.limit}\n{WORK}") == ""
+    assert dying.run(WAYS["one-array"]) == "KernelDied"
+    dying.close()
+    new = editors[1].start()
+    assert "Restored" in new.run("%restore") and new.run(WORK_IS_BACK) == ""
+    new.close()
+
+
+@pytest.mark.skipif(not V2, reason="once is enough")
+def test_twenty_million_small_objects_cost_no_other_variable(start_server):
+    session = Session("whole-group", box := Box(1500), start_server)
+    kernel = session.at_work(NOTEBOOK)
+    kernel.run("numbers = np.arange(2e7).tolist()")
+    began = time.monotonic()
+    kernel.submit(WAYS["growing-list"])
+    wait_for(lambda: session.server.process.poll() is not None, "the kill", timeout=1800)
+    print(f"Killed after {time.monotonic() - began:.0f} s")
+    server = start_server(prefix=box.prefix)
+    kernel, death = server.kernel(notebook=NOTEBOOK), server.wait_for_incident(kind="death")
+    answer = server.api("POST", f"kerneldoctor/incidents/{death['id']}/restore")
+    print(answer["restored"], reasons(answer))
+    kernel.run(WORK_IS_BACK)
+    if "numbers" not in reasons(answer):
+        kernel.run("assert np.array_equal(numbers, np.arange(2e7))")

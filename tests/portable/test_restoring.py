@@ -162,8 +162,8 @@ def test_a_kernel_that_is_not_restarted_goes_on_as_it_was(server, kernel):
 
 
 def test_a_crash_on_another_thread_stops_the_cell(kernel):
-    body = SEGFAULT.replace("\n", "; ")
-    kernel.run(f"import threading\ndef crash(): {body}\nfirst, second = [], []")
+    body = "ctypes.c_int.from_address(8).value" if IS_WINDOWS else "ctypes.CDLL(None).abort()"
+    kernel.run(f"import ctypes, threading\ndef crash(): {body}\nfirst, second = [], []")
     cell = "def fill(rows):\n    while True: rows += [0]; first.append(0); second.append(0)\n"
     death = kernel.die(f"{cell}threading.Timer(0.1, crash).start(); fill([])")
     restore(kernel, death)
@@ -241,7 +241,9 @@ def test_the_kernel_ends_though_its_server_is_suspended(inside, start_server):
             wait_for(lambda: not processes[1].is_running() or processes[1].status() == "zombie")
     finally:
         processes[0].resume()
-    assert server.wait_for_incident(kernel_id=kernel.id)["diagnosis"]["category"] == "memory-fault"
+    death = server.wait_for_incident(kernel_id=kernel.id)
+    assert death["diagnosis"]["category"] == "memory-fault"
+    kernel.await_next_life(death)
 
 
 @on_windows
