@@ -25,7 +25,7 @@ from .pausing import Pause
 from .portable_rescue import PortableRescue
 from .requests import Requests
 from .rescue import Rescue
-from .signals import USES_PROC
+from .signals import USES_PROC, is_in_hold
 from .tap import CellEdge, Tap
 
 
@@ -40,7 +40,7 @@ def attach(shell: Any, address: str, hold: bool) -> None:
 
 def _set_up(shell: Any, channel: Channel, hold: bool) -> None:
     taps = [Tap(stream, channel.memory) for stream in (sys.stdout, sys.stderr) if Tap.fits(stream)]
-    pause, imports = Pause(), ImportHook()
+    pause, imports = Pause(is_in_hold), ImportHook()
     faults = Faults(pause)
     edge, changes = CellEdge(taps), Changes(shell, channel.contained)
 

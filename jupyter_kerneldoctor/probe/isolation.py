@@ -112,7 +112,7 @@ def isolate(kept: tuple[int, ...], is_dying: bool) -> None:
             resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
         score.write(b"1000")
-    mapped = _disown_mappings() if USES_PROC else set()
+    mapped = _disown_mappings() if os.path.exists("/proc/self/maps") else set()
     # A lock is shared with the kernel, so one that may live on must keep it.
     _disown_descriptors(kept, mapped if is_dying else set())
     if not is_dying and hasattr(_libc, "malloc_trim"):

@@ -17,8 +17,9 @@ _python = ctypes.PyDLL("python", handle=ctypes.pythonapi._handle)
 
 
 class Pause:
-    def __init__(self) -> None:
-        """Call this on the main thread."""
+    def __init__(self, is_held: Callable[[], bool] = bool) -> None:
+        """Call this on the main thread. `is_held` says if its caller waits after a crash."""
+        self._is_held = is_held
         self.main_thread = _thread.get_ident()
         self._is_on, self._parked_until = False, 0.0
         self._pending_call: object = None
@@ -35,6 +36,8 @@ class Pause:
             self._parked_until = monotonic() + _PARK_SECONDS
             self._wait()
             self._first.release()
+        elif self._is_held():  # The signal has ended its sleep.
+            self._wait()
 
     def unpark(self) -> None:
         self._parked_until = 0

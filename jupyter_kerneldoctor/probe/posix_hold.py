@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import resource
 import signal
 import socket
 import struct
@@ -24,7 +25,7 @@ _FAULTS = (signal.SIGSEGV, signal.SIGBUS)
 # The start of a siginfo_t: the signal, errno, the code, zeros, and the address at fault.
 _DETAILS = struct.Struct("3i3iP" if sys.platform == "darwin" else "3iiP")
 _ADDRESS_CODES, _NO_ADDRESS_CODE = range(1, 9), 0x80
-_SEARCHED_BYTES = 32 << 10
+_SEARCHED_BYTES, _STACK_SLACK_BYTES = 32 << 10, 1 << 20
 _EXIT_WAIT_SECONDS, _SETTLING_SECONDS = 5, 0.03
 _UNBUFFERED = 2
 
@@ -94,7 +95,7 @@ class PosixHold:
         stack = ctypes.string_at(start, _SEARCHED_BYTES) if self._stack_end else b""
         places = range(-start % 8, len(stack) - _DETAILS.size, 8)
         found = [
-            code == _NO_ADDRESS_CODE or address >= NULL_BYTES
+            code == _NO_ADDRESS_CODE or not (address < NULL_BYTES or _is_end_of_stack(address))
             for sent, error, code, *zeros, address in (
                 _DETAILS.unpack_from(stack, e) for e in places
             )
@@ -102,6 +103,14 @@ class PosixHold:
             if code in _ADDRESS_CODES or code == _NO_ADDRESS_CODE
         ]
         return any(found) if found else None
+
+
+def _is_end_of_stack(address: int) -> bool:
+    """Linux keeps the program's name at the top of the stack. On macOS, the crash report says."""
+    if sys.platform != "linux":
+        return False
+    top = ctypes.c_size_t.in_dll(ctypes.PyDLL(None), "program_invocation_name").value
+    return abs(top - resource.getrlimit(resource.RLIMIT_STACK)[0] - address) < _STACK_SLACK_BYTES
 
 
 class PosixExitHold:

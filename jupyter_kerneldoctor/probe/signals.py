@@ -80,6 +80,10 @@ def hold_action(signal_number: int) -> Action:
     return action
 
 
+def is_in_hold() -> bool:
+    return signal.pthread_sigmask(signal.SIG_BLOCK, ()) >= {*_NEVER_END_A_HOLD}
+
+
 def handler_action(function: object) -> Action:
     return Action(ctypes.cast(function, ctypes.c_void_p))  # type: ignore[arg-type]
 

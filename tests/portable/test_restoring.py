@@ -246,6 +246,36 @@ def test_the_kernel_ends_though_its_server_is_suspended(inside, start_server):
     kernel.await_next_life(death)
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="needs fork")
+@pytest.mark.parametrize(("call", "status"), [("abort()", 6), ("exit(7)", 7 << 8)])
+def test_the_end_of_a_native_fork_is_not_the_kernels(server, kernel, call, status):
+    # The child would hang, on stock too, if another thread had asked for the GIL.
+    fork = f"""{C_LIBRARY}; import time; sys.setswitchinterval(1000); time.sleep(0.1)
+c = ctypes.PyDLL(None); child = c.fork()
+if child == 0: c.{call}
+sys.setswitchinterval(0.005); found = ctypes.c_int()
+c.waitpid(child, ctypes.byref(found), 0); print(found.value & ~0x80)"""
+    assert kernel.run(fork).stdout == f"{status}\n"
+    assert (
+        kernel.run(fork.replace("c.waitpid", "ctypes.CDLL(None).waitpid")).stdout == f"{status}\n"
+    )
+    death = kernel.die(f"time.sleep(1)\nc.{call}")
+    assert (death["cell"]["execution_count"], death["cell"]["line"]) == (3, 2)
+    assert "child" in restore(kernel, death)["restored"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs namespaces")
+def test_a_kernel_that_sees_no_proc_chooses_posix_by_itself(home, start_server, monkeypatch):
+    monkeypatch.delenv(POSIX_VARIABLE, raising=False)
+    hidden = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "sh"]
+    argv = [*hidden, sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    kernel = start_server().kernel(home.add_kernelspec("no-proc", argv))
+    death = crash(kernel, f"{WORK}\nassert not os.listdir('/proc')")
+    assert "does not let another process" in death["native_stack_note"]
+    assert restore(kernel, death)["skipped"] == []
+    kernel.run(WORK_IS_BACK)
+
+
 @on_windows
 def test_a_save_is_private_and_one_that_others_may_use_is_refused(server, kernel):
     from jupyter_kerneldoctor.incidents.store import private_windows

@@ -60,6 +60,7 @@ def test_a_fault_inside_numpy(server):
         assert (death["cell"]["id"], death["cell"]["line"]) == ("the-cell", 3)
         assert death["culprit"]["package"] == "numpy"
         assert "_multiarray_umath" in death["culprit"]["library"]
+        assert [each["shape"] for each in death["arguments"]] == [[10**6]]
 
 
 def test_an_exit_call(server):
@@ -108,7 +109,10 @@ def test_a_crash_on_a_thread_is_not_the_running_cells(kernel):
 
 def test_a_pool_that_loses_a_worker(server, kernel):
     pool = "multiprocessing.get_context('spawn').Pool(1)"
-    kernel.submit(f"import multiprocessing, os\nwith {pool} as pool:\n    pool.apply(os.abort)")
+    cell = f"import multiprocessing, os\nwith {pool} as pool:\n    pool.apply(os.abort)"
+    kernel.submit(cell, "vscode-notebook-cell:/a.ipynb#W1")
+    notice = kernel.receive(lambda message: message["header"]["msg_type"] == "display_data")
+    assert "worker" in notice["content"]["data"]["text/plain"]
     death = server.wait_for_incident(kernel_id=kernel.id, kind="worker")
     assert death["cell"]["line"] == 3 and "for ever" in death["diagnosis"]["summary"]
 

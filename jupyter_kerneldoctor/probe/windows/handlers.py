@@ -41,7 +41,7 @@ _ITS_CODE, _ITS_ADDRESS = bytes.fromhex("8b00"), bytes.fromhex("488b4010")
 _WHAT_IT_TOUCHED = bytes.fromhex("488b4028")  # rax = rax->ExceptionInformation[1]
 _IS_OVERFLOW = bytes.fromhex("3d") + struct.pack("<I", _STACK_OVERFLOW)  # cmp eax, that
 _IS_TIMEOUT = bytes.fromhex("3d02010000")  # cmp eax, WAIT_TIMEOUT
-_IS_ZERO = bytes.fromhex("4885c0")  # test rax, rax
+_IS_ZERO, _IS_FALSE = bytes.fromhex("4885c0"), bytes.fromhex("84c0")  # test rax, and test al
 _PASS_ARGUMENT_ON, _ANSWER_ZERO = bytes.fromhex("4889d9"), bytes.fromhex("31c0")
 # The caller leaves four words for a function's own use, from [rsp+48].
 _KEEP, _IS_AS_KEPT = bytes.fromhex("4889442430"), bytes.fromhex("483b442430")
@@ -102,7 +102,10 @@ class _Code:
         take_gil = _PASS_STATE + unless(EQUAL, call(_python.PyEval_RestoreThread))
         hold = _release_gil() + note + self._wait() + _IS_TIMEOUT + unless(EQUAL, take_gil)
         is_on = point_at(self._at + HoldSlot.HOLDS_EXIT) + _IS_SLOT_ZERO
-        return is_on + unless(EQUAL, self._is_first(), unless(UNEQUAL, hold))
+        if_first = self._is_first() + unless(UNEQUAL, hold)
+        # msvcrt also calls this as it is unloaded, when all other threads have been ended.
+        is_too_late = call(ctypes.WinDLL("ntdll").RtlDllShutdownInProgress) + _IS_FALSE
+        return is_on + unless(EQUAL, is_too_late, unless(UNEQUAL, if_first))
 
     def _is_first(self) -> bytes:
         """The first thread to come decides how the process ends. It may come again."""

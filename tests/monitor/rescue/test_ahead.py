@@ -1,10 +1,12 @@
 """Variables are saved before memory runs out. MEM_LIMIT is the limit, and the tests enforce it."""
 
+import os
 import platform
 
 import psutil
 import pytest
 
+from jupyter_kerneldoctor.probe.protocol import POSIX_VARIABLE
 from tests.harness import Home, Server, wait_for
 from tests.monitor.rescue.helpers import has_ended, reasons, restore, saved, waiting_for
 from tests.monitor.rescue.running_out import MB, WAYS, WORK, WORK_IS_BACK, enforcing
@@ -58,7 +60,9 @@ def kill(kernel):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_variables_outlive_the_kill(server, way):
-    if way == "holding-the-gil" and platform.machine() != "x86_64":
+    if way == "holding-the-gil" and (
+        platform.machine() != "x86_64" or POSIX_VARIABLE in os.environ
+    ):
         pytest.skip("needs our signal handler")
     kernel = at_work(server)
     with enforcing(LIMIT, server):

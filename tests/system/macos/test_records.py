@@ -99,6 +99,14 @@ def test_an_abort_on_another_thread(die):
     assert (death.culprit.package, death.culprit.function) == ("trees", "grow")
 
 
+def test_a_held_thread_is_found_though_another_took_the_last_signal(die):
+    frames = [("sleep", LIBC), *BY_FAULTHANDLER, ("grow", HIDDEN), ("_pthread_start", PTHREAD)]
+    report = crash_report("SIGSEGV", "EXC_CRASH", frames, thread=3)
+    assert (
+        die("SIGSEGV", lambda pid: report(pid) | {"faultingThread": 0}).culprit.function == "grow"
+    )
+
+
 def test_an_objective_c_exception_blames_no_system_framework(die):
     appkit = "/System/Library/Frameworks/AppKit.framework/Versions/C/AppKit"
     frames = [*RAISED, ("abort", LIBC), ("objc_exception_throw", "/usr/lib/libobjc.A.dylib")]
