@@ -42,6 +42,9 @@ class InsideSave(KernelSave):
     def _if_survivable(self, work: Callable[[], None]) -> None:
         self._guard.run(work, STUCK_SECONDS)
 
+    def _within(self, seconds: int, work: Callable[[], None]) -> None:
+        self._guard.run(work, seconds)
+
     def _describe(self, names: list[str], deadline: float) -> list[dict[str, Any]]:
         found = []
 

@@ -20,7 +20,7 @@ from .protocol import FORK_READY
 from .user_namespace import describe
 from .variable_sizes import Sizer
 
-_PLAN_SECONDS, _STARTING_SECONDS = 120, 30
+_PLAN_SECONDS = 120
 
 
 class KernelFork(KernelSave):
@@ -33,6 +33,10 @@ class KernelFork(KernelSave):
     def _if_survivable(self, work: Callable[[], None]) -> None:
         if isolation.can_survive(work, STUCK_SECONDS):
             work()
+
+    def _within(self, seconds: int, work: Callable[[], None]) -> None:
+        signal.alarm(seconds)  # Nobody else would end a fork that hangs from here on.
+        work()
 
     def _describe(self, names: list[str], deadline: float) -> list[dict[str, Any]]:
         reading, writing = os.pipe()
@@ -62,7 +66,6 @@ class KernelFork(KernelSave):
                 isolation.limit_allocation(plan["most_allocated"])
             return load("fork_writer").ForkWriter(given, contents, descriptors, plan, fork)
 
-        signal.alarm(_STARTING_SECONDS)  # Nobody else would end a fork that hangs from here on.
         streams = sys.stdout, sys.stderr
         # ipykernel's would look for the kernel's threads.
         sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115

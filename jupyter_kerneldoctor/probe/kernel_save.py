@@ -4,6 +4,7 @@ Any object may be the one that crashed, so each subclass has its own way to surv
 from __future__ import annotations
 
 import abc
+import contextlib
 import json
 import os
 import shutil
@@ -18,7 +19,7 @@ from .running_functions import running_line, running_locals
 from .saves_loader import saves_modules
 from .user_namespace import undescribed, users_names
 
-STUCK_SECONDS = 2
+STUCK_SECONDS, STARTING_SECONDS = 2, 30
 _SIZING_SECONDS = 2
 _MOST_LOST_TRIES = 10
 
@@ -39,6 +40,10 @@ class KernelSave(abc.ABC):
 
     @abc.abstractmethod
     def _if_survivable(self, work: Callable[[], None]) -> None: ...
+
+    @abc.abstractmethod
+    def _within(self, seconds: int, work: Callable[[], None]) -> None:
+        """Do work that reads no variable, but may wait for a lock."""
 
     @abc.abstractmethod
     def _describe(self, names: list[str], deadline: float) -> list[dict[str, Any]]:
@@ -71,15 +76,22 @@ class KernelSave(abc.ABC):
     ) -> Any:
         """`make_writer` gets the loader of modules, the kernel's own objects and the contents."""
         shell, changes, typed, innermost_frame, _ = self._kernel
-        with saves_modules(plan["cloudpickle"], to_save=True) as load:
+        writers = []
+
+        def prepare() -> None:
+            load = loading.enter_context(saves_modules(plan["cloudpickle"], to_save=True))
             given = load("rebuilding").kernels_own(shell, *streams)
             contents = load("contents").Contents(
                 shell, changes, typed, self._values, variables, plan, innermost_frame
             )
-            writer = make_writer(load, given, contents)
-            writer.run(self._running)
+            writers.append(make_writer(load, given, contents))
+
+        with contextlib.ExitStack() as loading:
+            self._within(STARTING_SECONDS, prepare)
+            for writer in writers:
+                writer.run(self._running)
         shutil.rmtree(plan["scratch"], ignore_errors=True)
-        return writer
+        return writers[0] if writers else None
 
     def _add_running_functions(self) -> None:
         """Each local is saved as a value of its own, and is put into `crashed` at the restore."""

@@ -72,8 +72,13 @@ class Pause:
             except KeyboardInterrupt:  # ctypes would swallow it.
                 was_interrupted = True
         if was_interrupted:
-            _thread.interrupt_main()
+            _thread.start_new_thread(_interrupt_soon, ())
         return 0
+
+
+def _interrupt_soon() -> None:
+    sleep(_LOOK_SECONDS)
+    _thread.interrupt_main()
 
 
 class _Stop(BaseException):

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -159,6 +160,26 @@ def test_a_kernel_that_is_not_restarted_goes_on_as_it_was(server, kernel):
     kernel.collect(request)
     (server.home.root / "go on").unlink()
     assert kernel.run(facts).stdout == before
+
+
+def test_an_interrupt_during_the_saving_reaches_the_cell(inside, server, kernel, tmp_path):
+    begun, gate = tmp_path / "begun", tmp_path / "gate"
+    wait = f"""
+        os.mkdir({str(begun)!r})
+        while not os.path.exists({str(gate)!r}): time.sleep(0.01)"""
+    kernel.run("import os\n" + BAD.format(f"{wait}\n        return list, ()") + "slow = Bad()")
+    request, route = start_cell(kernel), f"kerneldoctor/kernels/{kernel.id}/copy"
+    with ThreadPoolExecutor() as threads:
+        saving = threads.submit(server.api, "POST", route)
+        wait_for(begun.exists)
+        server.api("POST", f"kernels/{kernel.id}/interrupt")
+        gate.touch()
+    result = kernel.collect(request)
+    assert (saving.result()["lost"], result.errors, result.stderr) == (
+        [],
+        ["KeyboardInterrupt: "],
+        "",
+    )
 
 
 def test_a_crash_on_another_thread_stops_the_cell(kernel):

@@ -42,7 +42,7 @@ def _programs_of(pid: int) -> tuple[str, ...]:
     """Name the kernel's subprocesses, but not those that a library starts again by itself."""
     names = []
     for child in descendants(pid):
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(child)
             command = " ".join(process.cmdline())  # A zombie has none.
             if command and not _HELPER.search(command):

@@ -42,16 +42,15 @@ class ForkWriter(Writer):
 
     def run(self, running: dict[str, Any]) -> None:
         confine(self._plan)
-        super().run(running)
+        with contextlib.suppress(Unsavable):
+            self._write_header(running)
+            self._supervise(0, _FIRST_TURN_SECONDS)
 
     def count_merge(self, link: int) -> None:
         signal.alarm(SILENT_AGAIN_SECONDS)
         rows = self._contents.merge_rows()
         if rows:
             os.write(link, b"%d" % rows)
-
-    def _save_all(self) -> None:
-        self._supervise(0, _FIRST_TURN_SECONDS)
 
     def _supervise(self, start: int, seconds: float) -> None:
         before, progress = self._output.position, self._progress

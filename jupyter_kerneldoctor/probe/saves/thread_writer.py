@@ -29,6 +29,11 @@ class ThreadWriter(Writer):
         super().__init__(given, contents, descriptors, plan, guard.alarm)
         self._guard, self._show_progress = guard, show_progress
 
+    def run(self, running: dict[str, Any]) -> None:
+        with contextlib.suppress(Unsavable):
+            if not self._guard.run(lambda: self._write_header(running), SILENT_SECONDS):
+                self._save_all()
+
     def _save_all(self) -> None:
         for _ in range(_MOST_LOST_THREADS):
             self._before = self._output.position, self._shared.next_place

@@ -4,7 +4,6 @@ reads it. A subclass sees to it that the writing then goes on, without that obje
 from __future__ import annotations
 
 import abc
-import contextlib
 import mmap
 import sys
 from typing import Any, Callable
@@ -42,15 +41,13 @@ class Writer(abc.ABC):
         self._given_up: dict[int, str] = {}
         self._silent_types: set[str] = set()
 
+    @abc.abstractmethod
     def run(self, running: dict[str, Any]) -> None:
         """`running` has the `line` that the cell had reached, and the `name` of its locals."""
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-        with contextlib.suppress(Unsavable):
-            self._output.add_line({**self._contents.header(), "running": running})
-            self._save_all()
 
-    @abc.abstractmethod
-    def _save_all(self) -> None: ...
+    def _write_header(self, running: dict[str, Any]) -> None:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        self._output.add_line({**self._contents.header(), "running": running})
 
     def _note_loss(self, why: str) -> None:
         position, reading = self._progress[POSITION], self._progress[READING]
