@@ -19,7 +19,7 @@ from .saves import SaveManager, with_save_ahead
 from .store.files import json_files, read_json
 from .store.flights import FlightRecord, flights_folder, is_lost, this_place
 from .store.incidents import id_suffix
-from .store.saves import Save
+from .store.saves import RescueError, Save
 
 _LOST = "The Jupyter server ended without shutting this kernel down."
 _UNFINISHED = "Kernel Doctor's process ended before it had been read."
@@ -78,6 +78,9 @@ class FlightRecovery:
         """If there are two, the kill has cut the newer short."""
         saves = self._saves.all()[::-1]
         own = [e for e in saves if (e.about.life_id, e.about.purpose) == (life_id, "ahead")]
+        for newer in own[1:]:
+            with contextlib.suppress(RescueError):
+                newer.delete()
         return own[0] if own else None
 
     def _rescue_of(self, incident: Json) -> Rescue:

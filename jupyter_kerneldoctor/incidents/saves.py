@@ -88,6 +88,22 @@ class SaveManager:
                 untried.remove(root)
             raise RescueError(reasons.nowhere(problems))
 
+    def make_way_ahead(self, needed: int) -> None:
+        """A save ahead may never be used, so no save is deleted for it. But if its other variables
+        would not fit, older ones give up what was filling the memory."""
+        roots = [e for e in save_folders(self._settings.rescue_dir) if not is_in_memory(e)]
+        with self._placing:
+            saves = self.all()
+            for save in saves[::-1]:
+                rooms = (room_in(root, _taken(root, saves), 0).size for root in roots)
+                if not (save.about.incident and save.folder.parent in roots):
+                    continue
+                if max(rooms) >= needed + _OWN_FILES_BYTES:
+                    return
+                with contextlib.suppress(OSError, RescueError):
+                    if save.drop_runaways():
+                        self.note(save.about.incident, save.rescue())
+
     def delete(self, save: Save, reason: str) -> None:
         incident = save.about.incident and self.incidents.store.get(save.about.incident)
         save.delete()

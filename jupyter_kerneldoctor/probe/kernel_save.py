@@ -76,7 +76,7 @@ class KernelSave(abc.ABC):
     ) -> Any:
         """`make_writer` gets the loader of modules, the kernel's own objects and the contents."""
         shell, changes, typed, innermost_frame, _ = self._kernel
-        writers = []
+        writers: list[Any] = []
 
         def prepare() -> None:
             load = loading.enter_context(saves_modules(plan["cloudpickle"], to_save=True))

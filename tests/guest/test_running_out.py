@@ -84,7 +84,8 @@ class Session:
                 hog.shut_down()
             kernel.await_next_life(death)
         result = kernel.run(f"%restore\n{WORK_IS_BACK}", may_fail=True)
-        self.server.request("DELETE", f"api/kerneldoctor/incidents/{death['id']}/restore")
+        for each in self.server.incidents(kind="death"):  # The guest's disk is small.
+            self.server.request("DELETE", f"api/kerneldoctor/incidents/{each['id']}/restore")
         took = f"{time.monotonic() - began:.0f} s"
         print(way, took, death["diagnosis"]["cause"], death["rescue"]["reason"], result)
         self.kernel = kernel if result.status == "ok" else self.server.end_all_kernels()

@@ -5,6 +5,7 @@ marks `index` for as long as it does.
 """
 
 import contextlib
+import json
 import os
 import shutil
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...model import SCHEMA, Rescue, Skipped, Variable
-from ...probe.saves.index import Index, read_index
+from ...probe.saves.index import END, Index, read_index
 from ...serial import Json, from_json, to_json
 from .. import rescue_reasons as reasons
 from .. import reset_reasons
@@ -105,6 +106,28 @@ class Save:
         shutil.rmtree(self.folder, ignore_errors=True)
         if (self.folder / "values").exists():
             raise RescueError(reasons.undeletable(self.folder))
+
+    def drop_runaways(self) -> bool:
+        """Cut off the variables that were filling the memory, which are written last and are often
+        most of the save. Return whether there were any."""
+        index, about = self.index(), self.about
+        names, dropped = {*about.runaway, *index.header.get("locals", ())}, []
+        kept = sorted(index.records.values(), key=lambda record: record["at"])
+        while kept and kept[-1]["name"] in names:
+            dropped.append(kept.pop())
+        places = [range(each["place"], each["place"] + each["objects"]) for each in dropped]
+        is_needed = any(place in own for e in kept for place in e["needs"] for own in places)
+        values = (self.folder / "values").stat()
+        is_large = dropped and 0 < about.runaway_size <= values.st_size - dropped[-1]["at"]
+        if not is_large or is_needed or values.st_nlink > 1 or self.is_being_written():
+            return False
+        lines: list[Json] = [{"name": each["name"], "why": "no-room"} for each in dropped]
+        lines += [END] * index.is_finished
+        with (self.folder / "index").open("r+b") as file:  # A later line replaces an earlier one.
+            file.truncate(file.seek(file.read().rfind(b"\n") + 1))
+            file.write(b"".join(json.dumps(line).encode() + b"\n" for line in lines))
+        os.truncate(self.folder / "values", dropped[-1]["at"])
+        return True
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[list[int]]:

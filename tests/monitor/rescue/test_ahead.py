@@ -1,14 +1,17 @@
 """Variables are saved before memory runs out. MEM_LIMIT is the limit, and the tests enforce it."""
 
+import json
 import os
 import platform
+import shutil
+from pathlib import Path
 
 import psutil
 import pytest
 
 from jupyter_kerneldoctor.probe.protocol import POSIX_VARIABLE
 from tests.harness import Home, Server, wait_for
-from tests.monitor.rescue.helpers import has_ended, reasons, restore, saved, waiting_for
+from tests.monitor.rescue.helpers import has_ended, reasons, rescue_of, restore, saved, waiting_for
 from tests.monitor.rescue.running_out import MB, WAYS, WORK, WORK_IS_BACK, enforcing
 
 LIMIT = 800 * MB
@@ -88,6 +91,44 @@ def test_another_kernel_takes_the_memory_and_the_server_dies_too(start_server):
     server.kernel(notebook="idle.ipynb").run(f"%restore\n{WORK_IS_BACK}")
     warning = server.wait_for_incident(lambda each: each["kernel_ended"], kind="warning")
     assert warning["diagnosis"]["summary"].startswith("Memory was running out")
+
+
+def test_an_unused_runaway_makes_way_for_the_next_kernels_variables(start_server, home):
+    """Half of the free space is for saves, and the older save is stretched to take it all."""
+    server = start_server(f"--KernelDoctor.rescue_dir={home.data}", env={"MEM_LIMIT": str(LIMIT)})
+    first = at_work(server)
+    with enforcing(LIMIT, server):
+        death = first.die(WAYS["slow-leak"])
+    values = Path(saved(server, death)["save"], "values")
+    first.await_next_life(death)
+    os.truncate(values, 4 * shutil.disk_usage(home.data).free)
+    second = at_work(server)
+    with enforcing(LIMIT, server):
+        restore(second, second.die(WAYS["slow-leak"]))
+    second.run(WORK_IS_BACK)
+    assert "no room" in rescue_of(server, death)["reason"]
+    assert "no room" in reasons(restore(first, death))["rows"]
+    first.run(WORK_IS_BACK)
+
+
+def test_of_two_saves_that_a_kill_left_only_the_whole_one_stays(start_server):
+    server = start_server(env={"MEM_LIMIT": str(LIMIT)})
+    kernel = at_work(server, "work.ipynb")
+    kernel.run(PEAK)
+    whole = finished_save(kernel)
+    newer = Path(shutil.copytree(whole, whole.with_name("newer")))
+    about = json.loads((newer / "about.json").read_text())
+    (newer / "about.json").write_text(
+        json.dumps(about | {"id": "newer", "time": about["time"] + 1})
+    )
+    (newer / "index").write_text("")
+    wait_for(lambda: list(server.home.data.glob("*/live/*.json")))
+    for process in (server.process, psutil.Process(kernel.status()["pid"])):
+        process.kill()
+    server = start_server()
+    server.wait_for_incident(kernel_id=kernel.id, kind="death")
+    assert saves_of(kernel) == [whole]
+    server.kernel(notebook="work.ipynb").run(f"%restore\n{WORK_IS_BACK}")
 
 
 def test_a_merge_is_counted_and_its_tables_come_back(server):
