@@ -34,6 +34,7 @@ from .signals import (
     enlarge_alternate_stack,
     get_actions,
     hold_action,
+    keep_dumps_where_python_can_run,
     place_for,
     set_actions,
     sigaction,
@@ -89,6 +90,8 @@ class Faults:
             set_actions({number: hold_action(number) for number in HELD_SIGNALS})
         self._direct_dump()
         stack_end = enlarge_alternate_stack()
+        if self.holding:
+            keep_dumps_where_python_can_run()
         if self.holding and USES_PROC:
             self.parking.arm()
             self._exit_hold = ExitHold() if answers else None

@@ -26,7 +26,6 @@ _SURVIVED = 7
 _CLONE = {"x86_64": 56, "aarch64": 220, "ppc64le": 120}
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _NOT_A_DEVICE = (b"/dev/shm/", b"/dev/zero")
-_READY_SECONDS = 3
 _LONGEST_GAP = 1024  # between two open descriptors
 _libc = ctypes.PyDLL(None)  # It keeps the GIL, so the child has it.
 _IS_LINUX = sys.platform == "linux"
@@ -91,12 +90,6 @@ def end(pid: int) -> None:
 def tie_to(lifeline: int, pid: int) -> None:
     """Tell the monitor the fork's pid. Until the save has begun, closing the pipe kills it."""
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, pid)
-
-
-def end_if_stuck() -> None:
-    """With no lifeline, nobody else would end a fork that hangs on a lock before it is ready."""
-    set_actions({signal.SIGALRM: Action()})
-    signal.alarm(_READY_SECONDS)
 
 
 def isolate(kept: tuple[int, ...], is_dying: bool) -> None:

@@ -13,7 +13,9 @@ from typing import Callable, Collection, Iterator
 from .stacks import current_frames
 
 _LOOK_SECONDS, _PARK_SECONDS, _DAY_SECONDS = 0.02, 3, 86400
-_python = ctypes.PyDLL("python", handle=ctypes.pythonapi._handle)
+# By item, since the attributes of `pythonapi` are shared with the user's code.
+_add_pending_call = ctypes.pythonapi["Py_AddPendingCall"]
+_raise_in_thread = ctypes.pythonapi["PyThreadState_SetAsyncExc"]
 
 
 class Pause:
@@ -62,7 +64,7 @@ class Pause:
         self._is_on = True
         with contextlib.suppress(MemoryError):  # A policy may forbid executable memory.
             self._pending_call = self._pending_call or ctypes.CFUNCTYPE(ctypes.c_int)(self._wait)
-            _python.Py_AddPendingCall(self._pending_call, None)
+            _add_pending_call(self._pending_call, None)
 
     def _wait(self) -> int:
         was_interrupted = False
@@ -90,4 +92,4 @@ class _Stop(BaseException):
 
 
 def stop_for_good(thread: int) -> None:
-    _python.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Stop))
+    _raise_in_thread(ctypes.c_ulong(thread), ctypes.py_object(_Stop))

@@ -17,8 +17,12 @@ _IS_MACOS = sys.platform == "darwin"
 CAN_HOLD = _IS_MACOS or (sys.platform == "linux" and os.uname().machine in _MACHINES)
 # macOS never takes a one-shot handler of SIGILL off, so that hold would repeat for ever.
 HELD_SIGNALS = [each for each in FATAL_SIGNALS if not (_IS_MACOS and each == signal.SIGILL)]
-# SA_RESETHAND, SA_NODEFER and SA_ONSTACK; and SA_SIGINFO.
-_ONE_SHOT_ON_ALTERNATE_STACK, WITH_DETAILS = (0x15, 0x40) if _IS_MACOS else (0xC8000000, 0x04)
+# SA_RESETHAND with SA_NODEFER, SA_ONSTACK, and SA_SIGINFO.
+_ONE_SHOT, _ON_ALTERNATE_STACK, WITH_DETAILS = (
+    (0x14, 0x01, 0x40) if _IS_MACOS else (0xC0000000, 0x08000000, 0x04)
+)
+# This release aborts if Python runs on the alternate stack, as it does in a thread that is parked.
+_NEEDS_OWN_STACK = sys.version_info[:3] == (3, 14, 0)
 _NEVER_END_A_HOLD = (signal.SIGINT, signal.SIGCHLD, signal.SIGALRM)
 _ALTERNATE_STACK_BYTES = 1 << 20
 _libc = ctypes.PyDLL(None)
@@ -76,8 +80,16 @@ def hold_action(signal_number: int) -> Action:
     action = pause_action()
     mark = hold_mark(signal_number) if USES_PROC else 0
     action.mask[0] = mark | sum(1 << (each - 1) for each in _NEVER_END_A_HOLD)
-    action.flags = _ONE_SHOT_ON_ALTERNATE_STACK
+    action.flags = _ONE_SHOT if _NEEDS_OWN_STACK else _ONE_SHOT | _ON_ALTERNATE_STACK
     return action
+
+
+def keep_dumps_where_python_can_run() -> None:
+    """Call this once faulthandler is on, since the hold runs on the same stack as its dump."""
+    actions = get_actions(FATAL_SIGNALS if _NEEDS_OWN_STACK else ())
+    for action in actions.values():
+        action.flags &= ~_ON_ALTERNATE_STACK
+    set_actions(actions)
 
 
 def is_in_hold() -> bool:

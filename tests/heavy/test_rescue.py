@@ -68,6 +68,16 @@ def conda_python(*packages):
     return python
 
 
+def first_3_14():
+    """It aborts if Python runs on the stack for signals."""
+    return conda_python("python=3.14.0")
+
+
+def second_3_14():
+    """Its ctypes ignores the handle that a library is given."""
+    return conda_python("python=3.14.1")
+
+
 def free_threaded():
     return conda_python("python-freethreading=3.14")
 
@@ -85,6 +95,8 @@ def on_glibc_2_28():
 @pytest.mark.parametrize(
     ("python", "proof"),
     [
+        (first_3_14, "sys.version_info[:3] == (3, 14, 0)"),
+        (second_3_14, "sys.version_info[:3] == (3, 14, 1)"),
         (free_threaded, "sys.abiflags == 't'"),
         (on_glibc_2_28, "os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.28'"),
     ],

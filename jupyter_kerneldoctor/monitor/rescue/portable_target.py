@@ -18,9 +18,8 @@ from .save_link import SaveLink
 from .target import Target, ask_for_link
 
 Await = Callable[[float], Json | None]
-_ATTEMPTS = 3
 _POLITE_SECONDS, _FIRST_PARK_SECONDS, _NEXT_PARK_SECONDS = 1, 0.5, 0.02
-_ANSWER_SECONDS = 4
+_ANSWER_SECONDS, _READY_SECONDS = 4, 20
 _LONGEST_ANSWER = 1 << 20
 
 
@@ -77,15 +76,10 @@ class PortableTarget(Target):
         return link, is_stuck and not link.is_inside
 
     def begin_save(self) -> SaveLink:
-        """Try a few times, because a fork can hang at once on a lock that another thread had."""
         if not self.is_wanted:
             raise RescueError(rescue_reasons.TURNED_OFF)
-        deadline = time.monotonic() + protocol.SILENT_HOLD_SECONDS
-        for _ in range(_ATTEMPTS):
-            link = ask_for_link(SaveLink, self.pid, self.ask, protocol.ASK_FOR_SAVE)
-            if link.is_ready(deadline - time.monotonic()):
-                return link
+        link = ask_for_link(SaveLink, self.pid, self.ask, protocol.ASK_FOR_SAVE)
+        if not link.is_ready(_READY_SECONDS):
             link.close()
-            if time.monotonic() > deadline:
-                break
-        raise RescueError(rescue_reasons.FORK_HANGS)
+            raise RescueError(rescue_reasons.FORK_HANGS)
+        return link

@@ -52,7 +52,7 @@ _TAKE_SLOT_IF_FREE = bytes.fromhex("31c0 f0480fb10a")  # xor eax, eax; lock cmpx
 _COUNT_DOWN, _IS_SLOT_ZERO = bytes.fromhex("48ff0a"), bytes.fromhex("48833a00")  # [rdx]
 
 _runtime: Any = ctypes.CDLL("ucrtbase")
-_python: Any = ctypes.CDLL("python", handle=ctypes.pythonapi._handle)
+_python: Any = ctypes.pythonapi
 _runtime.signal.restype = kernel32.SetUnhandledExceptionFilter.restype = ctypes.c_size_t
 
 
@@ -80,7 +80,7 @@ def set_handler(number: int, handler: int) -> int:
 
 class _Code:
     def __init__(self, link: Link) -> None:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(link))  # The handlers outlive the interpreter.
+        _python["Py_IncRef"](ctypes.py_object(link))  # The handlers outlive the interpreter.
         self._link, self._at = link, ctypes.addressof(ctypes.c_char.from_buffer(link.memory))
         self._trace = call(kernel32.RtlCaptureStackBackTrace, 0, FRAMES, self._at + _FRAMES_AT, 0)
 

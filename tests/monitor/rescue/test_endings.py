@@ -1,10 +1,7 @@
 """Each way in which a kernel ends, or cannot go on."""
 
-import os
-
 import pytest
 
-from jupyter_kerneldoctor.probe.protocol import POSIX_VARIABLE
 from tests.harness import wait_for
 from tests.monitor.rescue.helpers import ask_to_restore, crash, restart, restore
 
@@ -75,10 +72,6 @@ ON_A_THREAD = (
     f"import threading; threading.Thread(target=exec, args=({DEADLOCK!r}, globals())).start()"
 )
 
-NEEDS_A_SIGNAL_TO_ONE_THREAD = pytest.mark.xfail(
-    POSIX_VARIABLE in os.environ, reason="docs/limits.md: a thread other than the main one is stuck"
-)
-
 
 @pytest.mark.parametrize(
     "cell",
@@ -86,7 +79,7 @@ NEEDS_A_SIGNAL_TO_ONE_THREAD = pytest.mark.xfail(
         "begin()",
         f"begin()\n{BUSY}",
         DEADLOCK,
-        pytest.param(ON_A_THREAD, marks=NEEDS_A_SIGNAL_TO_ONE_THREAD),
+        ON_A_THREAD,
         "begin(); victim.spin()",
         f"{HELD}; begin(); held.spin()",
     ],
