@@ -214,8 +214,11 @@ def test_an_object_that_hangs_costs_only_itself_and_the_user_sees_the_saving(ins
     notice = kernel.receive(lambda message: message["header"]["msg_type"] == "display_data")
     assert "is saving your variables" in notice["content"]["data"]["text/plain"]
     assert kernel.status()["saving"]["crashed"]
+    answer = kernel.server.api("POST", f"kerneldoctor/kernels/{kernel.id}/restore")  # so soon
+    assert "hung" in reasons(answer)["parts[1]"]
     death = kernel.server.wait_for_incident(kernel_id=kernel.id)
-    assert "hung" in reasons(restore(kernel, death))["parts[1]"]
+    assert death["rescue"]["state"] == "restored"
+    kernel.await_next_life(death)
     kernel.run("assert parts[0] == 1 and len(large) == 5 << 20")
 
 

@@ -215,7 +215,8 @@ class Rescuer:
             life = self._latest_life(kernel_id)
             if life is None or life.state.is_dying or life.state.asked_to_end:
                 return None
-            state = life.state
+            if (state := life.state).is_waiting_to_die:
+                return None
             if save and state.launch.life_id == save.about.life_id:
                 raise RescueError(reasons.NOT_RESTARTED)
             if not (state.launch.expects_probe or state.has_probe):
@@ -240,6 +241,9 @@ class Rescuer:
         save = progress.save
         if (python := python_of(target.kernel.runtime)) != save.about.python:
             raise RescueError(reasons.other_python(save.about.python, python))
+        save.about = Save.at(
+            save.folder
+        ).about  # Its death may have been filed since it was chosen.
         stored = save.about.incident and self._store.get(save.about.incident)
         incident = from_json(Incident, stored) if stored else None
         is_of_crash = save.about.purpose == "crash"
