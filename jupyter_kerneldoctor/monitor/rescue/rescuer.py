@@ -241,9 +241,7 @@ class Rescuer:
         save = progress.save
         if (python := python_of(target.kernel.runtime)) != save.about.python:
             raise RescueError(reasons.other_python(save.about.python, python))
-        save.about = Save.at(
-            save.folder
-        ).about  # Its death may have been filed since it was chosen.
+        save.about = Save.at(save.folder).about  # Its death may have been filed meanwhile.
         stored = save.about.incident and self._store.get(save.about.incident)
         incident = from_json(Incident, stored) if stored else None
         is_of_crash = save.about.purpose == "crash"

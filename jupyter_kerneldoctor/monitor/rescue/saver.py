@@ -170,10 +170,8 @@ class Saver:
         variables = listing["variables"]
         if not variables or (purpose != "restart" and not self._is_worth_offering(listing, kernel)):
             raise RescueError(rescue_reasons.NO_VARIABLES)
-        cgroup, keeps_source = (
-            cgroup_of(link.fork_pid or link.kernel_pid),
-            self._settings.store_source,
-        )
+        cgroup = cgroup_of(link.fork_pid or link.kernel_pid)
+        keeps_source = self._settings.store_source
         in_cgroup = (
             min((a - b for a, b in cgroup.limits()), default=_NO_LIMIT) if cgroup else _NO_LIMIT
         )
