@@ -60,14 +60,15 @@ class SaveManager:
             return self.of_incident(deaths[0])
         raise RescueError(choice(reasons.no_such_save(wanted, len(saves)), saves or self.all()))
 
-    def place(self, about: About, memory: int, spare_memory: int) -> tuple[Save, Room]:
+    def place(
+        self, about: About, memory: int, spare_memory: int, without_runaways: int
+    ) -> tuple[Save, Room]:
         """Choose the folder for a save that needs between `about.size` and `memory` bytes."""
         with self._placing:
-            self.delete_expired()
-            older, problems = self.all(), []
-            is_ahead = (
-                about.purpose == "ahead"
-            )  # It must cost no memory, and no save that is needed.
+            older, problems = self.delete_expired(), []
+            # A save ahead must cost no memory, and no save that is needed.
+            if is_ahead := about.purpose == "ahead":
+                self._make_way_ahead(older, without_runaways)
             untried = save_folders(self._settings.rescue_dir)
             while untried:
                 spare_memory = 0 if is_ahead else spare_memory
@@ -88,21 +89,19 @@ class SaveManager:
                 untried.remove(root)
             raise RescueError(reasons.nowhere(problems))
 
-    def make_way_ahead(self, needed: int) -> None:
+    def _make_way_ahead(self, older: list[Save], needed: int) -> None:
         """A save ahead may never be used, so no save is deleted for it. But if its other variables
         would not fit, older ones give up what was filling the memory."""
         roots = [e for e in save_folders(self._settings.rescue_dir) if not is_in_memory(e)]
-        with self._placing:
-            saves = self.all()
-            for save in saves[::-1]:
-                rooms = (room_in(root, _taken(root, saves), 0).size for root in roots)
-                if not (save.about.incident and save.folder.parent in roots):
-                    continue
-                if max(rooms) >= needed + _OWN_FILES_BYTES:
-                    return
-                with contextlib.suppress(OSError, RescueError):
-                    if save.drop_runaways():
-                        self.note(save.about.incident, save.rescue())
+        for save in older[::-1]:
+            rooms = (room_in(root, _taken(root, older), 0).size for root in roots)
+            if not (save.about.incident and save.folder.parent in roots):
+                continue
+            if max(rooms) >= needed + _OWN_FILES_BYTES:
+                return
+            with contextlib.suppress(OSError, RescueError):
+                if save.drop_runaways():
+                    self.note(save.about.incident, save.rescue())
 
     def delete(self, save: Save, reason: str) -> None:
         incident = save.about.incident and self.incidents.store.get(save.about.incident)
@@ -121,11 +120,14 @@ class SaveManager:
             ):
                 self.delete(save, reasons.DISCARDED)
 
-    def delete_expired(self) -> None:
-        for save in self.all():
-            if time.time() > save.about.expires:
-                with contextlib.suppress(RescueError):
-                    self.delete(save, reasons.EXPIRED)
+    def delete_expired(self) -> list[Save]:
+        """Return the saves that are left, newest first."""
+        left = self.all()
+        for save in [each for each in left if time.time() > each.about.expires]:
+            with contextlib.suppress(RescueError):
+                self.delete(save, reasons.EXPIRED)
+                left.remove(save)
+        return left
 
     def note(self, incident_id: str, rescue: Rescue, is_restore: bool = False) -> None:
         """Store what has become of a death's variables. The end of the saving is old news once they

@@ -185,10 +185,9 @@ class Saver:
             about = replace(
                 about, time=ahead.time, runaway=runaway, runaway_size=ahead.runaway_size
             )
-            sizes = {e["owner"]: e["size"] for e in variables if e["name"] not in runaway}
-            self._saves.make_way_ahead(sum(sizes.values()))
+        sizes = {e["owner"]: e["size"] for e in variables if e["name"] not in about.runaway}
         earlier, places = _to_build_on(ahead.earlier if ahead else None)
-        save, room = self._saves.place(about, link.memory, spare)
+        save, room = self._saves.place(about, link.memory, spare, sum(sizes.values()))
         plan = {
             "cloudpickle": cloudpickle_folder(),
             "scratch": str(save.folder / "scratch"),
