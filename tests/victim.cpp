@@ -42,6 +42,21 @@ int recurse(int depth) {
 }
 void allocate_too_much() { std::vector<char> data(1UL << 60); }
 void crash_on_worker() { std::thread([] { read_nowhere(nullptr); }).join(); }
+static std::atomic<int> continued;
+// A worker holds the mutex until the process has been stopped and continued so many times.
+void lock_until_continued(pthread_mutex_t *mutex, int times) {
+  static std::atomic<bool> is_locked;
+  signal(SIGCONT, [](int) { continued++; });
+  std::thread([=] {
+    pthread_mutex_lock(mutex);
+    is_locked = true;
+    while (continued < times) {}
+    pthread_mutex_unlock(mutex);
+    while (true) pause();
+  }).detach();
+  while (!is_locked) {}
+  read_nowhere(nullptr);
+}
 void crash_on_worker_later() {
   std::thread([] { usleep(300000); read_nowhere(nullptr); }).detach();
 }

@@ -94,14 +94,14 @@ def _add_forks(requests: Requests, forks: Forks, unpark: Callable[[], None]) -> 
 def _serve(
     channel: Channel, taps: list[Tap], requests: Requests, faults: Faults, forks: Forks
 ) -> None:
+    if faults.holding:  # The kernel may crash before a busy server has answered.
+        parking = protocol.PARKING_SIGNALS if USES_PROC else [protocol.POSIX_PARK_SIGNAL]
+        signal.pthread_sigmask(signal.SIG_BLOCK, parking)
     routes: list[tuple[int, int]] = []
     with contextlib.suppress(OSError):
         # The server sends each launch pipe with the console that it leads to.
         _, descriptors = receive_with_descriptors(channel.socket)
         routes = _connect_consoles(taps, list(zip(descriptors[::2], descriptors[1::2])))
-        if faults.holding:
-            parking = protocol.PARKING_SIGNALS if USES_PROC else [protocol.POSIX_PARK_SIGNAL]
-            signal.pthread_sigmask(signal.SIG_BLOCK, parking)
         channel.contained(forks.prepare_thread)(faults.holding and USES_PROC)
         while True:
             asked, descriptors = receive_bytes(channel.socket)

@@ -42,6 +42,12 @@ def waiters(pid: int) -> list[int]:
         time.sleep(_BETWEEN_LOOKS_SECONDS)
 
 
+def is_jammed(pid: int) -> bool:
+    """Return whether a thread cannot even ask for the GIL or release it."""
+    process = ProcessWaits(pid)
+    return any(map(process.awaits_gils_mutex, process.waits))
+
+
 def end_pause(pid: int, threads: Iterable[int]) -> None:
     """Wake paused threads with a signal that has no other effect on them."""
 

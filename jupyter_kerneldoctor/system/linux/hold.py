@@ -23,6 +23,7 @@ from ...probe.protocol import (
 )
 from . import gil
 from .pause import send_when_closed
+from .stopping import send, stop_at_rest
 from .threads import signal_thread, status_of, thread_ids
 
 _STACK_SECONDS = 0.5
@@ -75,6 +76,7 @@ class Freeze:
         self._lock = threading.Lock()
         self._pipes: list[int] = []
         self._gil_waiters: list[int] = []
+        self._paused_at_work: list[int] = []
         self._timer = threading.Timer(seconds, self.end)
         self._timer.daemon = True
         self.has_ended = False
@@ -88,7 +90,7 @@ class Freeze:
                 if not self._held.is_exiting:
                     self._pipes += send_when_closed(self._held.pid, self._held.signal)
                 self._pipes += send_when_closed(self._held.pid, signal.SIGCONT)
-                _send(self._held.pid, signal.SIGSTOP)
+                send(self._held.pid, signal.SIGSTOP)
         except BaseException:
             self.end()
             raise
@@ -118,7 +120,7 @@ class Freeze:
             if self.has_ended or is_unanswered():
                 return
             signal_thread(self._held.pid, thread, STACK_SIGNAL)
-            _send(self._held.pid, signal.SIGCONT)
+            send(self._held.pid, signal.SIGCONT)
         deadline = time.monotonic() + _STACK_SECONDS
         while is_unanswered() and time.monotonic() < deadline:
             time.sleep(0.001)
@@ -131,11 +133,11 @@ class Freeze:
         with self._lock:
             if self.has_ended or not (crashed and gil.is_armed(pid)):
                 return False
-            _await_stop(pid)
+            self._paused_at_work = stop_at_rest(pid, crashed)
             self._gil_waiters = gil.waiters(pid)
             for thread in sorted(thread_ids(pid), key=crashed.__eq__):
                 signal_thread(pid, thread, PARK_SIGNAL if thread == crashed else PAUSE_SIGNAL)
-            _send(pid, signal.SIGCONT)
+            send(pid, signal.SIGCONT)
         return True
 
     def park_exiting_thread(self) -> bool:
@@ -144,7 +146,7 @@ class Freeze:
         with self._lock:
             if self.has_ended or not (exiting and gil.park(pid, [exiting])):
                 return False
-            _send(pid, signal.SIGCONT)
+            send(pid, signal.SIGCONT)
         return True
 
     def wait_for_probe(
@@ -166,8 +168,16 @@ class Freeze:
                 is_stalled = not gil.is_working(pid)
                 if self.has_ended or (is_stalled and not steps) or time.monotonic() > deadline:
                     return False
-                if is_stalled and not has_answered(_ANSWER_SECONDS):
+                if is_stalled and not has_answered(_ANSWER_SECONDS) and not self._end_jam():
                     steps.pop(0)()
+        return True
+
+    def _end_jam(self) -> bool:
+        """A thread that was paused with the GIL's mutex must go on. Parking would deadlock it."""
+        if not (self._paused_at_work and gil.is_jammed(self._held.pid)):
+            return False
+        gil.end_pause(self._held.pid, self._paused_at_work)
+        self._paused_at_work = []
         return True
 
 
@@ -176,8 +186,8 @@ def release(held: HeldProcess) -> None:
     if held.is_exiting and held.thread:
         signal_thread(held.pid, held.thread, held.signal)
     else:
-        _send(held.pid, held.signal)
-    _send(held.pid, signal.SIGCONT)
+        send(held.pid, held.signal)
+    send(held.pid, signal.SIGCONT)
 
 
 def end_if_parked_for_good(held: HeldProcess) -> None:
@@ -186,18 +196,5 @@ def end_if_parked_for_good(held: HeldProcess) -> None:
     deadline = time.monotonic() + LONGEST_PARK_SECONDS + 1
     while held.thread and status_of(held.pid, held.thread).has("SigBlk", PARK_SIGNAL):
         if time.monotonic() > deadline:
-            return _send(held.pid, signal.SIGKILL)
+            return send(held.pid, signal.SIGKILL)
         time.sleep(_LOOK_SECONDS)
-
-
-def _await_stop(pid: int) -> None:
-    """Stop the process again, since its threads ran while a stack was dumped."""
-    _send(pid, signal.SIGSTOP)
-    deadline = time.monotonic() + _STACK_SECONDS
-    while gil.is_working(pid) and time.monotonic() < deadline:
-        time.sleep(0.001)
-
-
-def _send(pid: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, number)

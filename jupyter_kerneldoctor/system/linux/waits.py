@@ -35,7 +35,7 @@ _CALLS: dict[Call, tuple[tuple[int, ...], tuple[int, ...]]] = {
 _IS_ARM = platform.machine() == "aarch64"
 _NAMES = {number: call for call, numbers in _CALLS.items() for number in numbers[_IS_ARM]}
 _RESTARTED, _PLAIN_POLL = (128, None) if _IS_ARM else (219, 7)
-_FUTEX_PRIVATE = 128
+_FUTEX_WAKE, _FUTEX_PRIVATE = 1, 128
 _POLL_ENTRY = struct.Struct("ihh")
 _MOST_POLLED, MOST_THREADS = 1024, 256
 _INTERPRETER = re.compile(r"/(?:lib)?python[\d.]*\w?(?:\.so[\d.]*)?(?: \(deleted\))?$")
@@ -56,6 +56,12 @@ class Wait:
     has_timeout: bool = True
     stack_pointer: int = 0
     address: int = 0
+
+    @property
+    def is_at_work(self) -> bool:
+        """Return whether the thread is in no call that is known to wait."""
+        is_waking = self.call == "futex" and self.arguments[1] & ~_FUTEX_PRIVATE == _FUTEX_WAKE
+        return is_waking or self.call in (None, "other")
 
     @property
     def is_on_own_lock(self) -> bool:
@@ -142,9 +148,13 @@ class ProcessWaits:
         return [wait.arguments[0] & 0xFFFFFFFF] if has_one else []
 
     def awaits_gil(self, wait: Wait) -> bool:
-        """Return whether this is a timed futex wait in the interpreter's data, where the GIL is."""
-        if not (wait.call == "futex" and wait.has_timeout):
-            return False
+        return wait.call == "futex" and wait.has_timeout and self._is_at_gil(wait)
+
+    def awaits_gils_mutex(self, wait: Wait) -> bool:
+        return wait.is_on_own_lock and not wait.is_at_work and self._is_at_gil(wait)
+
+    def _is_at_gil(self, wait: Wait) -> bool:
+        """Return whether a futex is in the interpreter's data, where the GIL is."""
         mapping = mapping_at(self.mappings, wait.arguments[0])
         if mapping and not mapping.path:
             mapping = mapping_at(self.mappings, mapping.start - 1)

@@ -1,7 +1,10 @@
 """Each way in which a kernel ends, or cannot go on."""
 
+import os
+
 import pytest
 
+from jupyter_kerneldoctor.probe.protocol import POSIX_VARIABLE
 from tests.harness import wait_for
 from tests.monitor.rescue.helpers import ask_to_restore, crash, restart, restore
 
@@ -36,6 +39,17 @@ def test_the_kernel_ends_as_it_would_have_and_its_variables_come_back(
     incident = crash(kernel, f"{load_victim}; answer = 42", fatal)
     assert status in incident["exit"].values()
     assert restore(kernel, incident)["skipped"] == []
+    kernel.run(ANSWER_IS_BACK)
+
+
+@pytest.mark.skipif(POSIX_VARIABLE in os.environ, reason="only /proc shows what a thread does")
+@pytest.mark.parametrize("stops", [1, 4], ids=["briefly", "at-every-stop"])
+def test_a_thread_that_is_frozen_with_the_gils_own_mutex(kernel, load_victim, stops):
+    """Any thread that waits for the GIL takes that mutex for a moment, every 5 ms."""
+    setup = f"""{load_victim}; answer = 42
+mutex = __import__("jupyter_kerneldoctor.probe.forker").probe.forker.find_gil_locks() + 48"""
+    fatal = f"{HELD}; held.lock_until_continued(ctypes.c_void_p(mutex), {stops})"
+    restore(kernel, crash(kernel, setup, fatal))
     kernel.run(ANSWER_IS_BACK)
 
 
