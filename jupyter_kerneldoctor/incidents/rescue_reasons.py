@@ -23,6 +23,7 @@ FORK_HANGS = (
 NOT_PAUSED = "The variables could not be saved, because the kernel could not be paused as it ended."
 GIL_HELD = "The variables could not be saved, because a thread would not give up Python's lock."
 SAVING_FIRST = "The kernel has crashed. Kernel Doctor is saving your variables before it ends: {}."
+SAVED_FIRST = "The kernel has crashed. Kernel Doctor has finished saving its variables."
 TOO_SLOW = "The machine was too busy to begin saving the variables before the kernel had to end."
 NO_ANSWER = "The kernel did not answer, so its variables could not be saved."
 WATCHER_ENDED = "Kernel Doctor's process ended before it could begin saving the variables."

@@ -68,11 +68,12 @@ class InsideSave(KernelSave):
             name for name, value in self._values.items() if id(value) in self._on_fatal_line
         )
         plan["last"] = [*plan["last"], *suspects]
+        notice = plan["notice"]
 
         def show_progress() -> None:
-            if plan["notice"] and monotonic() > self._notice_at:
+            if notice and monotonic() > self._notice_at:
                 share = os.fstat(descriptors[1]).st_size / max(plan["size"], 1)
-                self._show(plan["notice"], f"{min(share, 0.99):.0%}")
+                self._show(notice, notice["saving"].format(f"{min(share, 0.99):.0%}"))
 
         def make_writer(load: Callable[[str], Any], given: list[Any], contents: Any) -> Any:
             kind = load("thread_writer").ThreadWriter
@@ -80,10 +81,10 @@ class InsideSave(KernelSave):
 
         self._write(variables, plan, (sys.stdout, sys.stderr), make_writer)
         if self._is_notice_shown:
-            self._show(plan["notice"], "done")
+            self._show(notice, notice["saved"])
             sleep(_SENDING_SECONDS)
 
-    def _show(self, notice: dict[str, Any], progress: str) -> None:
-        text, is_new = notice["text"].format(progress), not self._is_notice_shown
+    def _show(self, notice: dict[str, Any], text: str) -> None:
+        is_new = not self._is_notice_shown
         post_notice(self._kernel.shell.kernel, {**notice, "text": text, "is_new": is_new})
         self._notice_at, self._is_notice_shown = monotonic() + _NOTICE_SECONDS, True

@@ -116,6 +116,7 @@ FRAMES = 62
 # The thread, the faulting instruction, the exception's code, what it touched, and return addresses.
 CRASH = struct.Struct(f"4Q{FRAMES}Q")
 ABORT_CODE, EXIT_CODE = 1, 2  # in place of an exception's
+EXIT_STATUS_OF_ABORT = 3
 TICK_MILLISECONDS = 250
 HOLD_TICKS = SILENT_HOLD_SECONDS * 1000 // TICK_MILLISECONDS
 

@@ -8,6 +8,7 @@ from ...diagnosis.parsing.exit_status import exit_of
 from ...incidents.draft import IncidentDraft
 from ...incidents.output_masking import OutputMasker
 from ...model import Exit, Finding, PythonFrame
+from ...probe.protocol import EXIT_STATUS_OF_ABORT
 from ...system.inspection import Inspection
 from ...system.installs.shadowing import find_shadowing
 from ...system.macos.crash_reports import Death
@@ -22,7 +23,6 @@ from .secrets import masker_for
 
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 _REPORTED_BY_MACOS = (*DUMPED_SIGNALS, "SIGTRAP", "SIGKILL")
-_CODE_OF_ABORT = 3  # on Windows
 _CODES_OF_TASK_MANAGERS = (0, 1, 15, 0xFFFFFFFF)  # of taskkill, Task Manager, psutil, PowerShell
 
 
@@ -85,7 +85,8 @@ def exit_in(snapshot: Snapshot, ending: Ending) -> Exit:
         return Exit()
     if seen := snapshot.ending_seen:
         code = ending.returncode if seen.code is None else seen.code
-        return Exit(code, "SIGABRT" if (seen.how, code) == ("abort", _CODE_OF_ABORT) else None)
+        is_abort = (seen.how, code) == ("abort", EXIT_STATUS_OF_ABORT)
+        return Exit(code, "SIGABRT" if is_abort else None)
     status, dumped = exit_of(ending.returncode, snapshot.wrapped), snapshot.dump
     if dumped and dumped.signal and snapshot.wrapped and status.signal in (None, dumped.signal):
         return replace(status, signal=dumped.signal)  # The wrapper may have hidden it.

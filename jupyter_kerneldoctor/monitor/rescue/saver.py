@@ -227,7 +227,8 @@ class Saver:
         request = next((e.request for e in kernel.runs[::-1] if e.end is None and e.request), None)
         if not (request and self._settings.cell_message):
             return None
-        return {"id": kernel.life_id, "text": rescue_reasons.SAVING_FIRST, **request._asdict()}
+        texts = {"saving": rescue_reasons.SAVING_FIRST, "saved": rescue_reasons.SAVED_FIRST}
+        return {"id": kernel.life_id, **texts, **request._asdict()}
 
     def _is_worth_offering(self, listing: Json, kernel: SavedKernel) -> bool:
         """A kernel with only imports may still have set options. Its save must not take the place

@@ -34,7 +34,6 @@ _GATHER_MILLISECONDS = round(2000 * QUIET_SECONDS)
 _LONGEST_DUMP = 128 * 1024
 _QUERY_LIMITED = 0x1000
 _FIRST_FAULT_STATUS, _ACCESS_VIOLATION, _IN_PAGE_ERROR = 0x80000000, 0xC0000005, 0xC0000006
-_STATUS_OF_ABORT = 3
 
 
 class WindowsProbeSource(Source):
@@ -142,7 +141,7 @@ class WindowsProbeSource(Source):
             return
         self._link.memory[:8] = bytes(8)
         self._dumps_end = os.fstat(self._link.dumps).st_size
-        statuses = {protocol.ABORT_CODE: _STATUS_OF_ABORT, protocol.EXIT_CODE: None}
+        statuses = {protocol.ABORT_CODE: protocol.EXIT_STATUS_OF_ABORT, protocol.EXIT_CODE: None}
         self._status_of_wait = statuses.get(code, code)
         modules = loaded_modules(hello["pid"])
         crashed = Thread(thread, thread == hello["main_thread"], born=0)
