@@ -76,22 +76,23 @@ class KernelSave(abc.ABC):
     ) -> Any:
         """`make_writer` gets the loader of modules, the kernel's own objects and the contents."""
         shell, changes, typed, innermost_frame, _ = self._kernel
-        writers: list[Any] = []
+        writer: Any = None
 
         def prepare() -> None:
+            nonlocal writer
             load = loading.enter_context(saves_modules(plan["cloudpickle"], to_save=True))
             given = load("rebuilding").kernels_own(shell, *streams)
             contents = load("contents").Contents(
                 shell, changes, typed, self._values, variables, plan, innermost_frame
             )
-            writers.append(make_writer(load, given, contents))
+            writer = make_writer(load, given, contents)
 
         with contextlib.ExitStack() as loading:
             self._within(STARTING_SECONDS, prepare)
-            for writer in writers:
+            if writer:
                 writer.run(self._running)
         shutil.rmtree(plan["scratch"], ignore_errors=True)
-        return writers[0] if writers else None
+        return writer
 
     def _add_running_functions(self) -> None:
         """Each local is saved as a value of its own, and is put into `crashed` at the restore."""
