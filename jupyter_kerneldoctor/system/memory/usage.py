@@ -69,8 +69,9 @@ def measure(kernel: psutil.Process, others: list[int]) -> Usage | None:
         return own
     size = (sys.platform == "linux" and _sizes(kernel.pid)[0]) or own.total
     larger = tuple(pid for pid, (share, _) in workers.items() if share > size)
-    total = size + sum(share for share, _ in workers.values())
-    largest = _largest(kernel.pid, {pid: alone for pid, (_, alone) in workers.items()})
+    shares, alone = map(sum, zip(*workers.values(), strict=True))
+    total = max(size + shares, own.total + alone)  # A fork of ours takes a share of the kernel's.
+    largest = _largest(kernel.pid, {pid: sizes[1] for pid, sizes in workers.items()})
     return Usage(total, own.reserved, own.address_space, larger, frozenset(workers), largest)
 
 
