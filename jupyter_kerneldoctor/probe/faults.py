@@ -23,7 +23,7 @@ from .import_hook import ImportHook
 from .parking import Parking
 from .pausing import Pause
 from .posix_hold import PosixExitHold, PosixHold
-from .protocol import FATAL_SIGNALS, STACK_SIGNAL
+from .protocol import FATAL_SIGNALS, PAUSE_SIGNAL, STACK_SIGNAL
 from .signals import (
     CAN_HOLD,
     DEFAULT_ACTION,
@@ -169,7 +169,11 @@ class Faults:
 
     def _answer_stack_requests(self) -> None:
         faulthandler.register(STACK_SIGNAL, self._sink, all_threads=False)
-        ours = get_actions([STACK_SIGNAL])[STACK_SIGNAL].handler
+        dumping = get_actions([STACK_SIGNAL])[STACK_SIGNAL]
+        if USES_PROC:  # A crashed thread may be asked for its stack and paused at once.
+            dumping.mask[0] |= 1 << (PAUSE_SIGNAL - 1)
+            set_actions({STACK_SIGNAL: dumping})
+        ours = dumping.handler
         number, action, handler = place_for(STACK_SIGNAL)
 
         def leave_to_parent() -> None:

@@ -23,7 +23,7 @@ _ONE_SHOT, _ON_ALTERNATE_STACK, WITH_DETAILS = (
 )
 # This release aborts if Python runs on the alternate stack, as it does in a thread that is parked.
 _NEEDS_OWN_STACK = sys.version_info[:3] == (3, 14, 0)
-_NEVER_END_A_HOLD = (signal.SIGINT, signal.SIGCHLD, signal.SIGALRM, signal.SIGCONT)
+_NEVER_END_A_HOLD = (signal.SIGINT, signal.SIGCHLD, signal.SIGALRM)
 _ALTERNATE_STACK_BYTES = 1 << 20
 _libc = ctypes.PyDLL(None)
 

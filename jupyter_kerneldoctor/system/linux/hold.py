@@ -23,7 +23,7 @@ from ...probe.protocol import (
 )
 from . import gil
 from .pause import send_when_closed
-from .stopping import send, stop_at_rest
+from .stopping import keep_waiting, send, stop_at_rest
 from .threads import signal_thread, status_of, thread_ids
 
 _STACK_SECONDS = 0.5
@@ -120,6 +120,8 @@ class Freeze:
             if self.has_ended or is_unanswered():
                 return
             signal_thread(self._held.pid, thread, STACK_SIGNAL)
+            if crashed := self._held.thread:
+                keep_waiting(self._held.pid, crashed)
             send(self._held.pid, signal.SIGCONT)
         deadline = time.monotonic() + _STACK_SECONDS
         while is_unanswered() and time.monotonic() < deadline:

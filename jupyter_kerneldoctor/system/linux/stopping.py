@@ -6,9 +6,10 @@ import signal
 import time
 from collections.abc import Callable
 
+from ...probe.protocol import PAUSE_SIGNAL
 from . import gil
 from .procfs import read_text
-from .threads import status_of
+from .threads import signal_thread, status_of
 from .waits import ProcessWaits
 
 _TRIES = 3
@@ -29,8 +30,16 @@ def stop_at_rest(pid: int, crashed: int) -> list[int]:
     for _ in range(_TRIES):
         if not (threads := at_work()):
             return []
+        keep_waiting(pid, crashed)
         _give_turn(pid, threads)
     return at_work()
+
+
+def keep_waiting(pid: int, crashed: int) -> None:
+    """Call this before the process is continued. The crashed thread's own wait may have run out, or
+    a pending signal may end it."""
+    if gil.is_armed(pid):
+        signal_thread(pid, crashed, PAUSE_SIGNAL)
 
 
 def send(pid: int, number: int) -> None:

@@ -53,6 +53,15 @@ mutex = __import__("jupyter_kerneldoctor.probe.forker").probe.forker.find_gil_lo
     kernel.run(ANSWER_IS_BACK)
 
 
+@pytest.mark.skipif(POSIX_VARIABLE in os.environ, reason="only /proc shows a crash with no dump")
+def test_a_crash_whose_dump_goes_to_the_users_own_file(kernel, tmp_path):
+    own = f"import faulthandler; faulthandler.enable(open({str(tmp_path / 'dump')!r}, 'w'))"
+    incident = crash(kernel, f"answer = 42; {own}")
+    assert incident["cell"]["line"] == 2 and "Segmentation fault" in (tmp_path / "dump").read_text()
+    restore(kernel, incident)
+    kernel.run(ANSWER_IS_BACK)
+
+
 @pytest.mark.parametrize("size", [64, 5000], ids=["from-the-cache", "under-the-arenas-lock"])
 def test_a_crash_inside_free_holds_back_only_raw_memory(kernel, size):
     twice = "c = ctypes.CDLL(None); c.malloc.restype = ctypes.c_void_p\n"
