@@ -24,12 +24,9 @@ def memory_of(snapshot: Snapshot, run: Run | None) -> Memory:
             record.timeline, run.start, reserved.used if reserved.time >= run.start else 0
         )
     neighbours = sorted(snapshot.neighbours, key=lambda each: -each.used)
-    asked = _asked(record) if run and reserved.time >= run.start else None
-    # Workers are named if they hold most of the growth, or else most of the memory. What the kernel
-    # has asked for, and has only begun to fill, counts as growth.
-    grown = growth.amount if growth else asked
-    whole = grown or (latest.usage.total if latest else 0)
-    least = whole / 2 + (record.workers_before_cell if grown else 0)
+    # Workers are named if they hold most of the growth, or else most of the memory.
+    whole = growth.amount if growth else latest.usage.total if latest else 0
+    least = whole / 2 + (record.workers_before_cell if growth else 0)
     worker = record.worker if record.worker and record.worker.used > least else None
     return Memory(
         peak=record.peak,
@@ -44,7 +41,7 @@ def memory_of(snapshot: Snapshot, run: Run | None) -> Memory:
         variables=snapshot.variables,
         neighbours=tuple(neighbours[:_MOST_NEIGHBOURS]),
         worker=worker,
-        asked=asked,
+        asked=_asked(record) if run and reserved.time >= run.start else None,
     )
 
 
