@@ -23,7 +23,7 @@ from ...probe.protocol import (
 )
 from . import gil
 from .pause import send_when_closed
-from .stopping import keep_waiting, send, stop_at_rest
+from .stopping import keep_waiting, send, stop_at_rest, wait_while
 from .threads import signal_thread, status_of, thread_ids
 
 _STACK_SECONDS = 0.5
@@ -123,9 +123,7 @@ class Freeze:
             if crashed := self._held.thread:
                 keep_waiting(self._held.pid, crashed)
             send(self._held.pid, signal.SIGCONT)
-        deadline = time.monotonic() + _STACK_SECONDS
-        while is_unanswered() and time.monotonic() < deadline:
-            time.sleep(0.001)
+        wait_while(is_unanswered, _STACK_SECONDS)
 
     def let_only_the_probe_run(self) -> bool:
         """Have the crashed thread release the GIL, and pause all others but the probe's. If a

@@ -54,20 +54,20 @@ def _give_turn(pid: int, threads: list[int]) -> None:
         return "State:\tR" in status_of(pid, thread).text and _time_run(pid, thread) < goals[thread]
 
     send(pid, signal.SIGCONT)
-    _wait_while(lambda: any(map(awaits_turn, threads)), _TURN_SECONDS)
+    wait_while(lambda: any(map(awaits_turn, threads)), _TURN_SECONDS)
     _stop(pid)
 
 
 def _stop(pid: int) -> None:
     send(pid, signal.SIGSTOP)
-    _wait_while(lambda: gil.is_working(pid), _STOPPING_SECONDS)
+    wait_while(lambda: gil.is_working(pid), _STOPPING_SECONDS)
 
 
 def _time_run(pid: int, thread: int) -> int:
     return int(read_text(f"/proc/{pid}/task/{thread}/schedstat").partition(" ")[0] or 0)
 
 
-def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
+def wait_while(condition: Callable[[], bool], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while condition() and time.monotonic() < deadline:
         time.sleep(0.001)
