@@ -301,7 +301,7 @@ class KernelWatcher:
                 latest.usage.total,
                 latest.usage.workers,
                 is_running or state.in_callback or state.memory.last_step() > _GROWING_BYTES,
-                Work(last.number, hash(last.source), is_running) if last else None,
+                Work(last.number, is_running) if last else None,
             )
             self._lookouts.update(self.precaution, seen)
 

@@ -67,12 +67,14 @@ def measure(kernel: psutil.Process, others: list[int]) -> Usage | None:
     workers = {pid: sizes for pid in others if (sizes := _sizes(pid))[0]}
     if own is None or not workers:
         return own
-    size = (sys.platform == "linux" and _sizes(kernel.pid)[0]) or own.total
-    larger = tuple(pid for pid, (share, _) in workers.items() if share > size)
     shares, alone = map(sum, zip(*workers.values(), strict=True))
-    total = max(size + shares, own.total + alone)  # A fork of ours takes a share of the kernel's.
+    size = (sys.platform == "linux" and _sizes(kernel.pid)[0]) or own.total
+    size = max(size, own.total + alone - shares)  # A fork of ours takes a share of the kernel's.
+    larger = tuple(pid for pid, (share, _) in workers.items() if share > size)
     largest = _largest(kernel.pid, {pid: sizes[1] for pid, sizes in workers.items()})
-    return Usage(total, own.reserved, own.address_space, larger, frozenset(workers), largest)
+    return Usage(
+        size + shares, own.reserved, own.address_space, larger, frozenset(workers), largest
+    )
 
 
 def _largest(kernel: int, sizes: dict[int, int]) -> WorkerMemory | None:

@@ -12,7 +12,7 @@ import pytest
 from jupyter_kerneldoctor.probe.protocol import POSIX_VARIABLE
 from tests.harness import Home, Server, wait_for
 from tests.monitor.rescue.helpers import has_ended, reasons, rescue_of, restore, saved, waiting_for
-from tests.monitor.rescue.running_out import MB, WAYS, WORK, WORK_IS_BACK, enforcing
+from tests.monitor.rescue.running_out import MB, WAYS, WORK, WORK_IS_BACK, enforcing, used_by
 
 LIMIT = 800 * MB
 PEAK = "import time; len([np.ones(int(0.7 * LIMIT) // 8), time.sleep(0.3)])"
@@ -35,6 +35,12 @@ def at_work(server, notebook=None):
     kernel = server.kernel(notebook=notebook)
     kernel.run(f"LIMIT = {LIMIT}\n{WORK}")
     return kernel
+
+
+def peak_at(share, server):
+    """Returns a cell that takes the server and its kernels to that share of the limit."""
+    size = int(share * LIMIT) - used_by(psutil.Process(server.process.pid))
+    return f"import time; len([np.ones({size // 8}), time.sleep(0.3)])"
 
 
 def saves_of(kernel):
@@ -158,11 +164,11 @@ def test_a_kernel_that_survives_notices_nothing(server):
 
 def test_unchanged_data_is_not_written_again_and_the_offer_names_later_cells(server):
     kernel = at_work(server)
-    kernel.run(PEAK)
+    kernel.run(peak_at(0.88, server))
     first = finished_save(kernel)
     size = (first / "values").stat().st_size
     kernel.run("batches[-1][-1] = -1; added = 1")
-    kernel.run(f"{PEAK}  # another job")
+    kernel.run(peak_at(1.05, server))
     second = finished_save(kernel, other_than=first)
     assert 20 * MB < (second / "values").stat().st_size - size < 22 * MB  # It is `batches` alone.
     kernel.run("too_late = 1")
@@ -170,6 +176,18 @@ def test_unchanged_data_is_not_written_again_and_the_offer_names_later_cells(ser
     assert "ran after that: In [5], In [6]." in death["rescue"]["reason"]
     restore(kernel, death)
     kernel.run(f"assert (batches[-1][-1], added) == (-1, 1); batches[-1][-1] = 19\n{WORK_IS_BACK}")
+
+
+@pytest.mark.parametrize("way", ["one-array", "growing-list"])
+def test_a_kill_soon_after_a_peak_has_a_save_of_its_own(server, way):
+    kernel = at_work(server)
+    kernel.run(peak_at(0.88, server))
+    finished_save(kernel)
+    kernel.run("later = 1")
+    with enforcing(LIMIT, server):
+        death = kernel.die(WAYS[way])
+    saved(server, death)
+    assert "later" in restore(kernel, death)["restored"]
 
 
 def paused(server, gate):

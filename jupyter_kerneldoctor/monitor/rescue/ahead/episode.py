@@ -71,7 +71,7 @@ class Episode:
                 try:
                     each.save(seen.pid, now.size, max(int(at_pause / 2), _LAST_BYTES))
                 finally:
-                    each.schedule.note_save(seen.work, self._now.room, began, time.monotonic())
+                    each.schedule.note_save(seen.work, self._now, began, time.monotonic())
 
     def _would_run_out(self) -> bool:
         now, rate, needed = self._now, self._rate, room_for_fork(self._bytes)

@@ -86,8 +86,10 @@ class Lookout:
                     Episode(due, lambda: self.kernels, self._read, self._lateness).run()
                     self._most_room = self._read()[0].room
             elif time.monotonic() - self._danger_at > _USEFUL_SECONDS:
-                for each in filter(lambda kernel: kernel.has_save, self.kernels):
-                    start_thread("deleting a save", each.discard)
+                for each in self.kernels:
+                    # A kernel without a save would be saved again at once.
+                    if each.has_save and each.schedule.has_rested(time.monotonic()):
+                        start_thread("deleting a save", each.discard)
             self._rest(now, rate)
 
     def _is_in_danger(self, now: Headroom, rate: float) -> bool:
@@ -103,7 +105,7 @@ class Lookout:
             each
             for each, seen in kernels.items()
             if seen.work and not (each.is_closed or each.forker)
-            if each.schedule.is_due(seen.work, now.room, moment)
+            if each.schedule.is_due(seen.work, now, moment)
             # A fork that is still there at the kill keeps the memory, and Linux may kill again.
             if now.hard_room > room_for_fork(seen.used) * (1 + each.has_save)
             if self._is_at_risk(seen, now)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from ....system.memory.headroom import Headroom
 
-_MOST_OF_THE_TIME = 0.05
-_LONG_JOB_SECONDS = 300
+# Pauses must stay under a twentieth of the time, even if a save takes half as long again.
+_SHARE_OF_THE_TIME = 1 / 30
+_LONG_CELL_SECONDS = 300
 _SAME_RISE_SECONDS = 2
-_SAVES_IN_A_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -16,42 +16,54 @@ class Work:
     """This says how far a kernel has come."""
 
     run: int  # the latest cell's number
-    source: int  # its hash
     is_running: bool
 
 
 class Schedule:
     def __init__(self) -> None:
         self._saved: Work | None = None
-        self._ended_at, self._rest = -math.inf, 0.0
-        self._allowance = float(_SAVES_IN_A_ROW)
-        self._known_room = self._trough = (
-            math.inf
-        )  # The kernel has been saved or has survived here.
+        self._ended_at = self._rests_until = -math.inf
+        # A kernel may live beyond a limit that nothing enforces, so the hard one counts by itself.
+        self._room, self._hard_room = _KnownRoom(), _KnownRoom()
 
     def note_room(self, now: Headroom) -> None:
-        self._trough = min(self._trough, now.room)
-        if now.room > self._trough + now.wanted / 4:
-            self._known_room = min(self._known_room, self._trough)
+        self._room.note(now.room, now.wanted)
+        self._hard_room.note(now.hard_room, now.wanted)
 
-    def is_due(self, work: Work, room: int, moment: float) -> bool:
+    def is_due(self, work: Work, now: Headroom, moment: float) -> bool:
         if self._saved is None:
             return True
         waited, is_same_run = moment - self._ended_at, work.run == self._saved.run
         if is_same_run and not self._saved.is_running:
             return False
-        if 0 < room < self._known_room / 2 and (waited > _SAME_RISE_SECONDS or not is_same_run):
+        is_closer = self._room.has_halved(now.room) or self._hard_room.has_halved(now.hard_room)
+        if is_closer and (waited > _SAME_RISE_SECONDS or not is_same_run):
             return True
-        if work.source == self._saved.source:  # It is one job, which lives near its limit.
-            return waited > max(self._rest, _LONG_JOB_SECONDS * is_same_run)
-        return self._allowance_at(moment) >= 1
+        return self.has_rested(moment) and (waited > _LONG_CELL_SECONDS or not is_same_run)
 
-    def note_save(self, work: Work, room: int, began: float, ended: float) -> None:
-        self._allowance = max(self._allowance_at(began) - 1, 0)
+    def has_rested(self, moment: float) -> bool:
+        return moment >= self._rests_until
+
+    def note_save(self, work: Work, now: Headroom, began: float, ended: float) -> None:
         self._saved, self._ended_at = work, ended
-        self._rest = (ended - began) / _MOST_OF_THE_TIME
-        self._known_room = self._trough = min(self._known_room, room)
+        self._rests_until = max(self._rests_until, began) + (ended - began) / _SHARE_OF_THE_TIME
+        self._room.note_save(now.room)
+        self._hard_room.note_save(now.hard_room)
 
-    def _allowance_at(self, moment: float) -> float:
-        earned = (moment - self._ended_at) / self._rest if self._rest else 0
-        return min(self._allowance + earned, _SAVES_IN_A_ROW)
+
+class _KnownRoom:
+    """This is the least room at which a kernel has been saved, or from which it has come back."""
+
+    def __init__(self) -> None:
+        self._known = self._trough = math.inf
+
+    def note(self, room: int, wanted: float) -> None:
+        self._trough = min(self._trough, room)
+        if room > self._trough + wanted / 4:
+            self._known = min(self._known, self._trough)
+
+    def note_save(self, room: int) -> None:
+        self._known = self._trough = min(self._known, room)
+
+    def has_halved(self, room: int) -> bool:
+        return self._known > 0 and room < self._known / 2
