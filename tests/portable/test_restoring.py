@@ -216,6 +216,8 @@ def test_an_object_that_hangs_costs_only_itself_and_the_user_sees_the_saving(ins
     assert kernel.status()["saving"]["crashed"]
     answer = kernel.server.api("POST", f"kerneldoctor/kernels/{kernel.id}/restore")  # so soon
     assert "hung" in reasons(answer)["parts[1]"]
+    last = kernel.receive(lambda message: "finished saving" in str(message["content"]))
+    assert last["content"]["transient"] == notice["content"]["transient"]
     death = kernel.server.wait_for_incident(kernel_id=kernel.id)
     assert death["rescue"]["state"] == "restored"
     kernel.await_next_life(death)
