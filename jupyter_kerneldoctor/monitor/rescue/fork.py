@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from ...containment import start_thread
 from ...serial import Json
 from ...system.descriptors import poll
+from ...system.linux.pause import F_SETSIG
 from .save_link import AskProbe, SaveLink
-
-_F_SETSIG = 10
 
 
 class Fork(SaveLink):
@@ -23,7 +22,7 @@ class Fork(SaveLink):
         import fcntl
 
         self._their_lifeline, self._lifeline = (io.FileIO(end, "r") for end in os.pipe())
-        fcntl.fcntl(self._their_lifeline, _F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(self._their_lifeline, F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(self._their_lifeline, fcntl.F_SETFL, os.O_ASYNC)
         with self._kernels_end:
             ask(request, [self._kernels_end, self._their_lifeline.fileno()])

@@ -11,16 +11,33 @@ from dataclasses import dataclass
 
 from ...incidents import rescue_reasons
 from ...incidents.store.saves import RescueError
+from ...model import PythonFrame
 from ...probe import protocol
-from ...serial import Json
 from ...system.descriptors import poll
 from .save_link import SaveLink
 from .target import Target, ask_for_link
 
-Await = Callable[[float], Json | None]
 _POLITE_SECONDS, _FIRST_PARK_SECONDS, _NEXT_PARK_SECONDS = 1, 0.5, 0.02
 _ANSWER_SECONDS, _READY_SECONDS = 4, 20
 _LONGEST_ANSWER = 1 << 20
+
+
+@dataclass(frozen=True)
+class Ending:
+    frames: tuple[PythonFrame, ...]
+    is_exiting: bool
+    is_wild: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The probe says this when it is asked whether its kernel is dying."""
+
+    ending: Ending | None = None
+    has_gone: bool = False
+
+
+Await = Callable[[float], Answer | None]
 
 
 @dataclass(frozen=True)
@@ -29,16 +46,16 @@ class PortableTarget(Target):
 
     @contextlib.contextmanager
     def asking_if_dying(self, suspected: int, watchdog: Sequence[int] = ()) -> Iterator[Await]:
-        """Yield a function that waits some seconds for the answer, which has an `ending` or not."""
+        """Yield a function that waits some seconds for the answer."""
         ours, theirs = socket.socketpair()
 
-        def await_answer(seconds: float) -> Json | None:
+        def await_answer(seconds: float) -> Answer | None:
             with contextlib.suppress(OSError, ValueError):
                 if poll(ours.fileno(), seconds):
                     with ours.makefile("rb") as lines:
-                        return dict(json.loads(lines.readline(_LONGEST_ANSWER)))
+                        return _parse_answer(lines.readline(_LONGEST_ANSWER))
                 return None
-            return {"ending": None, "has_gone": True}
+            return Answer(has_gone=True)
 
         with ours:
             ours.settimeout(_ANSWER_SECONDS)
@@ -47,7 +64,7 @@ class PortableTarget(Target):
                 self.ask(protocol.ASK_IF_DYING, [theirs, *watchdog])
             yield await_answer
 
-    def insist(self, await_answer: Await) -> Json | None:
+    def insist(self, await_answer: Await) -> Answer | None:
         """Make the GIL's holder release it. A signal goes to the main thread first, and while that
         waits in the handler, each further one goes to another thread."""
         deadline, pause = time.monotonic() + _ANSWER_SECONDS, _FIRST_PARK_SECONDS
@@ -83,3 +100,11 @@ class PortableTarget(Target):
             link.close()
             raise RescueError(rescue_reasons.FORK_HANGS)
         return link
+
+
+def _parse_answer(line: bytes) -> Answer:
+    """On Windows, only the handler's record says what kind of ending it is."""
+    if not (ending := json.loads(line)["ending"]):
+        return Answer()
+    frames = tuple(PythonFrame(*each) for each in ending["frames"])
+    return Answer(Ending(frames, ending.get("is_exiting", False), ending.get("is_wild", False)))

@@ -12,16 +12,14 @@ from dataclasses import replace
 from ...containment import start_thread
 from ...incidents import rescue_reasons
 from ...incidents.store.saves import RescueError
-from ...model import PythonFrame
 from ...probe.protocol import ASK_TO_UNPARK
-from ...serial import Json
 from ...system.inspection import Inspection
 from ...system.memory.oom import has_ended
 from ...system.native_forks import wake_native_forks
 from ...system.watchdog import watchdog
 from ..rescue.crash_rescue import CrashRescue
 from ..rescue.damage import damage_from_fault
-from ..rescue.portable_target import Await, PortableTarget
+from ..rescue.portable_target import Answer, Await, Ending, PortableTarget
 from ..state import events
 from ..state.events import Emit
 
@@ -61,13 +59,11 @@ class PortableHolder:
             self._emit(events.Dying())
             with target.asking_if_dying(0) as await_answer:
                 answer = target.insist(await_answer)
-            ending = answer and answer["ending"]
-            if ending and event.is_exiting:
-                frames = tuple(PythonFrame(*each) for each in ending["frames"])
-                self._emit(events.ExitSuspected(frames))
-            self._save(
-                target, ending and {"is_wild": event.is_wild, "is_exiting": event.is_exiting}
-            )
+            if ending := answer.ending if answer else None:
+                ending = Ending(ending.frames, event.is_exiting, event.is_wild)
+                if ending.is_exiting:
+                    self._emit(events.ExitSuspected(ending.frames))
+            self._save(target, ending)
         finally:
             event.let_go(bool(answer))
 
@@ -92,8 +88,8 @@ class PortableHolder:
         """Return whether the kernel waits to be ended. It may have been a native fork's dump."""
         with target.asking_if_dying(number or 0, [pipe]) as await_answer:
             answer = self._answer(target, await_answer, pipe)
-        if answer and not answer["ending"]:
-            if "has_gone" not in answer:
+        if answer and not answer.ending:
+            if not answer.has_gone:
                 target.ask(ASK_TO_UNPARK, ())
                 self._emit(events.CrashDumped(None))
                 self._looking.release()
@@ -101,28 +97,28 @@ class PortableHolder:
         self._emit(events.Dying())
         name = number.name if number else None
         self._emit(events.ExitInspected(Inspection(name, note=_NO_STACK)))
-        self._save(target, answer and answer["ending"])
+        self._save(target, answer.ending if answer else None)
         return True
 
-    def _answer(self, target: PortableTarget, await_answer: Await, pipe: int) -> Json | None:
+    def _answer(self, target: PortableTarget, await_answer: Await, pipe: int) -> Answer | None:
         answer = await_answer(_POLITE_SECONDS)
-        if answer and answer["ending"]:
+        if answer and answer.ending:
             return answer
         if wake_native_forks(target.pid) or answer:  # A kernel that may be well gets no signal.
-            return answer or await_answer(_LONGEST_SLEEP_SECONDS) or {"ending": None}
+            return answer or await_answer(_LONGEST_SLEEP_SECONDS) or Answer()
         os.write(pipe, b".")  # A parked thread may never wake by itself.
         return target.insist(await_answer)
 
-    def _save(self, target: PortableTarget, ending: Json | None) -> None:
+    def _save(self, target: PortableTarget, ending: Ending | None) -> None:
         if not ending:
             reason = rescue_reasons.GIL_HELD if target.is_wanted else rescue_reasons.TURNED_OFF
             return self._rescue.refuse(reason)
         try:
-            link, damage = target.begin_save(), damage_from_fault(ending["is_wild"], ())
+            link, damage = target.begin_save(), damage_from_fault(ending.is_wild, ())
             self._rescue.save(link, replace(target.kernel, damage=damage))
             while link.is_inside and not (link.is_closed.wait(1) or has_ended(target.pid)):
                 pass
         except RescueError as refusal:
             self._rescue.refuse(str(refusal))
-        if not ending["is_exiting"]:
+        if not ending.is_exiting:
             self._ask_for_arguments().wait(_ARGUMENTS_SECONDS)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from .procfs import read_stat
 
-_F_SETSIG = 10
+F_SETSIG = 10
 
 
 def send_when_closed(target: int, number: int) -> tuple[int, int]:
@@ -20,7 +20,7 @@ def send_when_closed(target: int, number: int) -> tuple[int, int]:
     try:
         for end in ends:
             fcntl.fcntl(end, fcntl.F_SETOWN, target)
-            fcntl.fcntl(end, _F_SETSIG, number)
+            fcntl.fcntl(end, F_SETSIG, number)
             fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
     except OSError:
         for end in ends:
