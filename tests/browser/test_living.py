@@ -39,7 +39,7 @@ with multiprocessing.Pool(2) as pool:
     lab_tab.open(write_notebook(lab, [pool])).run_all()
     click(lab_tab.toasts, "Interrupt")
     expect(lab_tab.cell("Pool(2)")).to_contain_text("_terminate_pool")
-    expect(lab_tab.toasts).to_contain_text("The cell was left waiting.")
+    expect(lab_tab.toasts.filter(has_text=re.compile("will .*wait|Interrupt"))).to_have_count(0)
 
 
 @pytest.mark.heavy

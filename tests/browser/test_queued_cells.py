@@ -2,11 +2,40 @@
 
 import re
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.frontend import FATAL_CELL, Frontend, click
 from tests.harness import wait_for, write_notebook
+from tests.monitor.rescue.helpers import has_ended
+
+WAITING_RESTARTER = """\
+import os
+from jupyter_client.ioloop.restarter import AsyncIOLoopKernelRestarter
+class Restarter(AsyncIOLoopKernelRestarter):
+    async def poll(self):
+        if os.path.exists(os.path.join(os.path.dirname(__file__), "restart")):
+            await super().poll()
+"""
+
+
+@pytest.fixture
+def unhurried_lab(home, start_own_lab):
+    """This server restarts no kernel until `run_before_the_restart` lets it."""
+    (home.path / "waiting.py").write_text(WAITING_RESTARTER)
+    flag = "--AsyncIOLoopKernelManager.restarter_class=waiting.Restarter"
+    return start_own_lab(flag, env={"PYTHONPATH": str(home.path)})
+
+
+def run_before_the_restart(tab, server, command):
+    tab.command("notebook:run-cell-and-select-next")
+    expect(tab.banner).to_be_visible()
+    process = psutil.Process(server.process.pid)
+    wait_for(lambda: all(map(has_ended, process.children())), "the kernel's end")
+    tab.command(command)
+    expect(tab.page.locator(".jp-InputPrompt").nth(1)).to_have_text("[*]:")
+    (server.home.path / "restart").touch()
 
 
 def count_in(notices, words):
@@ -31,13 +60,11 @@ def test_after_a_crash_early_in_run_all_each_cell_runs_once(lab_tab, lab, machin
 
 
 @pytest.mark.heavy
-def test_a_cell_run_before_the_restart_runs_once_and_says_where(context, start_own_lab, app):
-    server = start_own_lab("--KernelRestarter.time_to_dead=6")
+def test_a_cell_run_before_the_restart_runs_once_and_says_where(context, unhurried_lab, app):
+    server = unhurried_lab
     name = write_notebook(server, [FATAL_CELL, "open('runs', 'a').write('x'); print(6 * 7)"])
     tab = Frontend(context, server, app).open(name)
-    tab.command("notebook:run-cell-and-select-next")
-    expect(tab.banner).to_be_visible()
-    tab.command("notebook:run-cell")
+    run_before_the_restart(tab, server, "notebook:run-cell")
     expect(tab.queue_notices).to_have_text([re.compile("^A cell ran on the new kernel")])
     late = tab.cell("6 * 7")
     # The new kernel can print before Jupyter listens to it.
@@ -48,13 +75,11 @@ def test_a_cell_run_before_the_restart_runs_once_and_says_where(context, start_o
 
 
 @pytest.mark.heavy
-def test_a_cell_that_began_and_killed_the_new_kernel_is_not_offered(context, start_own_lab):
-    server = start_own_lab("--KernelRestarter.time_to_dead=6")
+def test_a_cell_that_began_and_killed_the_new_kernel_is_not_offered(context, unhurried_lab):
+    server = unhurried_lab
     second = "import os; open('runs', 'a', 1).write('x\\n'); os._exit(3)"
     tab = Frontend(context, server).open(write_notebook(server, [FATAL_CELL, second, "6 * 7"]))
-    tab.command("notebook:run-cell-and-select-next")
-    expect(tab.banner).to_be_visible()
-    tab.command("notebook:run-all-below")
+    run_before_the_restart(tab, server, "notebook:run-all-below")
     notice = tab.queue_notices.filter(has_text="did not run")
     expect(notice).to_contain_text("A cell did not run, because the kernel had died: 6 * 7")
     expect(tab.dialog).to_have_count(0)

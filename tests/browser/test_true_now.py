@@ -116,6 +116,10 @@ def test_nothing_is_offered_while_the_server_is_down(context, start_own_lab):
     server.stop()
     expect(tab.banner).to_contain_text("the server does not answer")
     expect(offers).to_have_count(0)
+    # JupyterLab's own dialog may come first, and ours then waits for it to be closed.
+    tab.page.add_locator_handler(
+        tab.dialog.filter(has_text="Server Connection Error"), lambda its: click(its, "Close")
+    )
     tab.command("kerneldoctor:copy-report", id=death["id"])
     expect(tab.dialog).to_contain_text("The server does not answer.")
 

@@ -11,7 +11,15 @@ from jupyter_kerneldoctor.diagnosis.checks import check_cause
 from jupyter_kerneldoctor.diagnosis.endings import STATUSES
 from jupyter_kerneldoctor.diagnosis.engine import diagnose_error
 from jupyter_kerneldoctor.diagnosis.patterns import Pattern
-from jupyter_kerneldoctor.model import Category, Cell, Evidence, FindingKind, Runtime
+from jupyter_kerneldoctor.model import (
+    Category,
+    Cell,
+    Evidence,
+    FindingKind,
+    Runtime,
+    Worker,
+    WorkerDeath,
+)
 
 from .examples import CATALOGUE, CAUSES, NOISE, evidence_of, verdict
 
@@ -30,6 +38,14 @@ def test_examples_hit_and_near_misses_do_not(cause):
         assert found.evidence or cause.category == "unknown"
     for near_miss in cause.near_misses:
         assert verdict(near_miss).cause != cause.id, near_miss
+
+
+@pytest.mark.parametrize("line", ["pool.map(work, parts)", "!pkill -9 -f work"])
+@pytest.mark.parametrize("status", ["SIGKILL", "SIGTERM", "SIGSEGV", "SIGABRT", "SIGBUS", "3"])
+def test_a_workers_death_is_not_called_the_kernels(line, status):
+    death = WorkerDeath(Worker(7, "python"), None, "Pool", True)
+    found = verdict(f"line: {line}\nphase: executing\nexit: {status}", worker_death=death)
+    assert "worker" in found.summary and "kernel" not in found.summary
 
 
 @each_cause

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import jupyter_kerneldoctor
 from jupyter_kerneldoctor.probe.protocol import POSIX_VARIABLE
 from tests.harness import wait_for
 from tests.monitor.rescue.helpers import ask_to_restore, crash, restart, restore
@@ -47,7 +48,8 @@ def test_the_kernel_ends_as_it_would_have_and_its_variables_come_back(
 def test_a_thread_that_is_frozen_with_the_gils_own_mutex(kernel, load_victim, stops):
     """Any thread that waits for the GIL takes that mutex for a moment, every 5 ms."""
     setup = f"""{load_victim}; answer = 42; import sys
-mutex = next(m for n, m in sys.modules.items() if n.endswith(".forker")).find_gil_locks() + 48"""
+sys.path.append({jupyter_kerneldoctor.__path__[0]!r})
+mutex = __import__("probe.forker").forker.find_gil_locks() + 48"""
     fatal = f"{HELD}; held.lock_until_continued(ctypes.c_void_p(mutex), {stops})"
     restore(kernel, crash(kernel, setup, fatal))
     kernel.run(ANSWER_IS_BACK)
