@@ -1,14 +1,14 @@
 /** What can be done about a cell that still runs. The toast and the panel both offer it. */
 
-import { Dialog, showDialog, showErrorMessage } from '@jupyterlab/apputils';
+import { Dialog, showDialog } from '@jupyterlab/apputils';
 import { KernelAPI } from '@jupyterlab/services';
 
 import type { Context } from '../context';
 import { printable, size } from '../format';
 import { restartAndKeep } from '../rescue/actions';
 import { turnOffGuardOffer } from '../rescue/offers';
-import { messageOf } from '../server/api';
 import type { Incident, LiveKernel } from '../server/model';
+import { attempt } from './attempt';
 import { pause } from './toast';
 
 /** These limit each process alone, so no other kernel is in the way. */
@@ -38,15 +38,13 @@ export function reliefFor(incident: Incident, context: Context): Relief[] {
   if (!mayStillRun(incident) || !live.runOf(incident)) {
     return [];
   }
-  const attempt = (action: Promise<void>, failure: string) =>
-    void action
-      .catch((error: unknown) => showErrorMessage(failure, messageOf(error, trans)))
-      .then(() => live.refresh());
+  const follow = (action: Promise<void>, failure: string) =>
+    void attempt(failure, action, trans).then(() => live.refresh());
   const relief = [
     {
       label: trans.__('Interrupt'),
       caption: trans.__('Stop the running cell and keep your variables'),
-      run: () => attempt(interrupt(incident, context), trans.__('Could not interrupt the kernel'))
+      run: () => follow(interrupt(incident, context), trans.__('Could not interrupt the kernel'))
     }
   ];
   const { document } = context.places.of(incident);
@@ -55,7 +53,7 @@ export function reliefFor(incident: Incident, context: Context): Relief[] {
     relief.push({
       label,
       caption: trans.__('Stop the cell by restarting the kernel, and bring your variables back'),
-      run: () => attempt(restartAndKeep(document.session, context), label)
+      run: () => follow(restartAndKeep(document.session, context), label)
     });
   }
   if (incident.kind !== 'warning') {
@@ -68,7 +66,7 @@ export function reliefFor(incident: Incident, context: Context): Relief[] {
     relief.push({
       label: trans.__('Free %1…', size(largest.memory.used ?? 0)),
       caption: trans.__('Shut down the idle kernel of %1', nameOf(largest, context)),
-      run: () => attempt(shutDown(largest, context), trans.__('The kernel was not shut down'))
+      run: () => follow(shutDown(largest, context), trans.__('The kernel was not shut down'))
     });
   }
   return relief;
