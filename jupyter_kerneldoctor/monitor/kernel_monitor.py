@@ -20,6 +20,7 @@ from ..incidents.saves import SaveManager
 from ..incidents.store.files import remove_abandoned_writes
 from ..incidents.store.flights import HEARTBEAT_SECONDS, flights_folder
 from ..serial import Json
+from ..system.memory.brink import Stillness
 from ..system.memory.own_heap import give_back_free_memory
 from .activity.sampling import ActivitySample
 from .concurrency.loop import MonitorLoop
@@ -62,10 +63,11 @@ class KernelMonitor:
         self.consoles = consoles or {1: Console(1), 2: Console(2)}
         self._find_notebook, self.notebook_at = find_notebook, notebook_at
         loop, pools = self.loop, self._pools = MonitorLoop(), ThreadPools()
-        self._rounds = SamplingRounds(loop, pools.sampling)
+        stillness = Stillness()
+        self._rounds = SamplingRounds(loop, pools.sampling, stillness)
         self.saves = SaveManager(settings, incidents)
         self._saver = Saver(settings, self.saves, root)
-        self._lookouts = Lookouts(self._saver.protect_last_room)
+        self._lookouts = Lookouts(self._saver.protect_last_room, stillness)
         self.rescuer = Rescuer(
             settings,
             loop,

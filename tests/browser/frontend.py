@@ -208,7 +208,9 @@ class Frontend:
 
 
 def click(scope, name):
-    scope.get_by_role("button", name=name).click()
+    button = scope.get_by_role("button", name=name)
+    button.hover()  # While a toast slides in, an update can give its button another label.
+    button.click()
 
 
 def before_the_cell(incident):

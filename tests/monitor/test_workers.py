@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from jupyter_kerneldoctor.system.memory.usage import size_alone
 from tests.harness import wait_for
 from tests.monitor.living_helpers import WORK, activity, activity_with, functions, incident_of, stop
 
@@ -217,7 +218,8 @@ def test_a_memory_warning_names_the_worker_that_grew(start_server):
     # With the server, this must stay under 60% of the limit, or its own growth is warned of.
     holder = "import time; block = b'x' * (150 << 20); time.sleep(600)"
     kernel.run(f"import subprocess; idle = subprocess.Popen([sys.executable, '-c', {holder!r}])")
-    wait_for(lambda: 180 << 20 < kernel.status()["memory"]["used"] < 250 << 20)
+    whole = size_alone(kernel.status()["pid"]) + (150 << 20)
+    wait_for(lambda: whole < kernel.status()["memory"]["used"] < 250 << 20)
     own, _ = incident_of(
         kernel, "import time\nblock = b'x' * (290 << 20); time.sleep(600)", "warning"
     )

@@ -12,6 +12,7 @@ from ...containment import contained
 from ...system.linux.hold import find_held
 from ...system.linux.procfs import read_text
 from ...system.memory import usage
+from ...system.memory.brink import Stillness
 from ...system.memory.meter import Meter
 from ...system.memory.track import Reading
 from ..concurrency.loop import MonitorLoop
@@ -92,14 +93,14 @@ class MemorySampler:
 class SamplingRounds:
     """Kernels that are due together are sampled in one job, since waking a thread is costly."""
 
-    def __init__(self, loop: MonitorLoop, pool: ThreadPool) -> None:
-        self._loop, self._pool, self.meter = loop, pool, Meter()
+    def __init__(self, loop: MonitorLoop, pool: ThreadPool, stillness: Stillness) -> None:
+        self._loop, self._pool, self._stillness, self.meter = loop, pool, stillness, Meter()
         self._due: list[tuple[Callable[[], Sampled], Emit]] = []
 
     def add(self, sample: Callable[[], Sampled], emit: Emit) -> None:
         """Add a sample to the next round. Only the monitor's loop may call this."""
         if not self._due:
-            self._loop.post(self._start)
+            self._loop.later(self._stillness.seconds_left, self._start)
         self._due.append((sample, emit))
 
     def _start(self) -> None:

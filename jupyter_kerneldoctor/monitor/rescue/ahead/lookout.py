@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from ....containment import start_thread
+from ....system.memory.brink import Stillness, is_at_brink
 from ....system.memory.cgroups import Cgroup
 from ....system.memory.headroom import Headroom, Lateness, Trend, read_headroom
 from ....system.memory.usage import descendants, size_alone
@@ -29,18 +30,17 @@ OnReading = Callable[[Headroom, float], None]  # with the rate at which the room
 class Lookouts:
     """Only the monitor's loop may call this."""
 
-    def __init__(self, on_reading: OnReading) -> None:
-        self._on_reading = on_reading
+    def __init__(self, on_reading: OnReading, stillness: Stillness) -> None:
+        self._on_reading, self._stillness = on_reading, stillness
         self._lookouts: dict[Limits, Lookout] = {}
 
     def update(self, kernel: Precaution, seen: Observed) -> None:
         limits = seen.cgroup, seen.declared_limit
         if kernel not in getattr(self._lookouts.get(limits), "kernels", ()):
             self.remove(kernel)
-        is_new = limits not in self._lookouts
-        lookout = self._lookouts[limits] = (
-            Lookout(limits, self._on_reading) if is_new else self._lookouts[limits]
-        )
+        if is_new := limits not in self._lookouts:
+            self._lookouts[limits] = Lookout(limits, self._on_reading, self._stillness)
+        lookout = self._lookouts[limits]
         lookout.update(kernel, seen)
         if is_new:
             start_thread("watching the room under a memory limit", lookout.run)
@@ -55,9 +55,10 @@ class Lookouts:
 
 
 class Lookout:
-    def __init__(self, limits: Limits, on_reading: OnReading) -> None:
-        self._on_reading = on_reading
+    def __init__(self, limits: Limits, on_reading: OnReading, stillness: Stillness) -> None:
+        self._on_reading, self._stillness = on_reading, stillness
         self._cgroup, self._declared = limits
+        self._kills_all = False  # This is read ahead, since no file may be read at the brink.
         self.kernels: dict[Precaution, Observed] = {}  # The loop replaces this, never changes it.
         self.woken = threading.Event()
         self._trend, self._lateness, self._is_dozing = Trend(), Lateness(), False
@@ -76,6 +77,7 @@ class Lookout:
             set_urgent(self, False)
 
     def _watch(self) -> None:
+        self._kills_all = bool(self._cgroup and self._cgroup.kills_all())
         while self.kernels:
             self.woken.clear()
             now, rate = self._read()
@@ -84,7 +86,8 @@ class Lookout:
                 self._danger_at = time.monotonic()
                 if due := self._due(now):
                     Episode(due, lambda: self.kernels, self._read, self._lateness).run()
-                    self._most_room = self._read()[0].room
+                    now, rate = self._read()
+                    self._most_room = now.room
             elif time.monotonic() - self._danger_at > _USEFUL_SECONDS:
                 for each in self.kernels:
                     # A kernel without a save would be saved again at once.
@@ -114,7 +117,7 @@ class Lookout:
 
     def _is_at_risk(self, seen: Observed, now: Headroom) -> bool:
         is_large = seen.used >= _SMALLEST_PART * now.size
-        return seen.is_active or is_large or bool(self._cgroup and self._cgroup.kills_all())
+        return seen.is_active or is_large or self._kills_all
 
     def _rest(self, now: Headroom, rate: float) -> None:
         seconds = (now.room - now.wanted) / _FASTEST_BYTES_A_SECOND - _LEAD_SECONDS / 2
@@ -122,6 +125,9 @@ class Lookout:
         if any(seen.is_active for seen in self.kernels.values()) or rate > now.size / 100:
             self._is_dozing = False
         least = _IDLE_SECONDS if self._is_dozing else _SHORTEST_SECONDS
+        if is_at_brink(now, rate) and self._cgroup and not self._kills_all:
+            self._stillness.begin()
+            self._is_dozing, least = False, self._stillness.seconds_left
         self._lateness.expect_in(seconds := min(max(seconds, least), _LONGEST_SECONDS))
         self.woken.wait(seconds)
 
