@@ -1,6 +1,5 @@
 """Watching a kernel run out of memory does not get the watcher killed along with it."""
 
-import os
 import subprocess
 import sys
 
@@ -10,10 +9,10 @@ from tests.guest.conftest import Box
 
 pytestmark = [pytest.mark.guest, pytest.mark.timeout(0)]
 
-KILLS = 60 * int(os.environ.get("KERNELDOCTOR_TEST_TIMES", "1"))
+KILLS = 200  # A lookout that does not keep still is killed about once in twenty.
 # A server would take a minute for each kill, so this is a lookout alone.
 WATCHER = """\
-import os, sys, threading, time
+import os, sys, threading
 from jupyter_kerneldoctor.monitor.rescue.ahead.lookout import Lookouts
 from jupyter_kerneldoctor.monitor.rescue.ahead.precaution import Observed, Precaution
 from jupyter_kerneldoctor.system.memory.brink import Stillness
@@ -21,7 +20,6 @@ from jupyter_kerneldoctor.system.memory.cgroups import cgroup_of
 
 for _ in range(int(sys.argv[1])):
     if not (pid := os.fork()):
-        for _ in range(8): threading.Thread(target=time.sleep, args=(999,)).start()
         b"x" * (900 << 20)
     lookouts, kernel = Lookouts(lambda *_: None, Stillness()), Precaution(None, None, None, None)
     lookouts.update(kernel, Observed(pid, cgroup_of(pid), None, 0, frozenset(), True, None))
