@@ -48,6 +48,7 @@ FindingKind = Literal[
     "server-lost",  # the server ended without shutting this kernel down
     "culled",  # the server ended this kernel for being idle
     "server-stopped",  # the server was told to stop, and shut this kernel down
+    "job-time-up",  # SIGTERM came at the batch job's time limit
     "watcher-lost",  # the kernel had no server, and our process ended with it
     "stack-exhausted",  # the C stack ran out
     "truncated-mapping",  # a mapped file is shorter than its mapping; details: file

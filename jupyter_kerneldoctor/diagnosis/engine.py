@@ -16,6 +16,7 @@ _KILL_COMMAND = re.compile(
     r"""(?m)^(?![ \t]*#)(?:.{0,200}?(?:!|(?:system|run|call|Popen)\(\[?f?["']))?[ \t]*"""
     r"""(kill|pkill|killall|taskkill)(?=["']| +[^ =(])"""
 )
+_CIRCUMSTANTIAL = ("oom-likely", "job-time-up")
 _EXCEPTION = re.compile(r"[A-Za-z]Error: ")
 
 
@@ -104,7 +105,7 @@ def _candidates(
             continue
         confidence = cause.confidence
         if finding:
-            confidence = "likely" if finding.kind == "oom-likely" else confidence
+            confidence = "likely" if finding.kind in _CIRCUMSTANTIAL else confidence
         elif (hit and _may_be_bystander(cause, hit, evidence, ending)) or (
             not hit and status and not status.certain
         ):

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from ..incidents import rescue_reasons
+from ..system.job_time import is_end_of_job
 from .concurrency.loop import MonitorLoop
 from .concurrency.thread_pool import ThreadPools
 from .evidence.deaths import exit_in, inspection_in
@@ -69,13 +70,16 @@ class DeathHandler:
         try:
             state, snapshot = self._state, self._new_snapshot()
             interrupted = time.time() - state.interrupted_at < _INTERRUPT_SECONDS
-            by_interrupt = interrupted and exit_in(snapshot, ending).signal == "SIGINT"
+            signal = exit_in(snapshot, ending).signal
+            by_interrupt = interrupted and signal == "SIGINT"
+            # The kernel's client gets the job's signal too, and then asks the kernel to end.
+            by_request = state.asked_to_end and not is_end_of_job(signal, snapshot.time)
             is_at_rest = not (snapshot.running or snapshot.exit_called_in)
             # We do not see a client's request to shut down, only the interrupt that comes first.
             # R ends with 1 if that finds it between two messages.
             is_ordinary = ending == Exited(0) or (interrupted and ending == Exited(1))
             is_clean = state.launch.is_standalone and is_at_rest and is_ordinary
-            self._snapshot = None if state.asked_to_end or by_interrupt or is_clean else snapshot
+            self._snapshot = None if by_request or by_interrupt or is_clean else snapshot
             self.requests = tuple(run.request for run in snapshot.running if run.request)
         finally:
             self._loop.after(self._previous, lambda: self._file(ending))

@@ -3,11 +3,13 @@ Any thread may call `emit` and `add_source`. Everything else runs on the monitor
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from ..config import KernelDoctor
 from ..incidents.draft import IncidentDraft
+from ..system.job_time import is_time_to_save
 from ..system.memory.limits import parse_size
 from .cell_message import CellMessage
 from .cell_notices import VS_CODE_CELL, CellNotices
@@ -302,6 +304,8 @@ class KernelWatcher:
                 latest.usage.workers,
                 is_running or state.in_callback or state.memory.last_step() > _GROWING_BYTES,
                 Work(last.number, is_running) if last else None,
+                is_time_to_save(time.time(), latest.usage.total)
+                and is_worth_saving(saved_kernel(state)),
             )
             self._lookouts.update(self.precaution, seen)
 

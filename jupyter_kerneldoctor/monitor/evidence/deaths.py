@@ -11,6 +11,7 @@ from ...model import Exit, Finding, PythonFrame
 from ...probe.protocol import EXIT_STATUS_OF_ABORT
 from ...system.inspection import Inspection
 from ...system.installs.shadowing import find_shadowing
+from ...system.job_time import is_end_of_job
 from ...system.macos.crash_reports import Death
 from ...system.native_frames import find_caller, find_culprit
 from ...system.unwinding import NativeStacks
@@ -47,7 +48,7 @@ def draft_death(snapshot: Snapshot, ending: Ending, native: NativeStacks | None)
         text = f"The kernel's main thread did not call exit, and the code is {status.code}."
         return draft.with_findings(Finding("ended-from-outside", text))
     memory, finding = judge_kill(snapshot, status, draft.evidence.memory)
-    finding = finding or _sent_by_itself(snapshot, status)
+    finding = finding or _sent_by_itself(snapshot, status) or _out_of_time(snapshot, status)
     draft = draft.with_evidence(memory=memory).with_findings(*stacks.findings or [finding])
     return replace(draft, complete=bool(native or not inspection))
 
@@ -55,6 +56,14 @@ def draft_death(snapshot: Snapshot, ending: Ending, native: NativeStacks | None)
 def _sent_by_itself(snapshot: Snapshot, status: Exit) -> Finding | None:
     if status.signal and status.signal == snapshot.signal_to_itself:
         return Finding("signal-from-cell", f"The kernel sent itself {status.signal} with os.kill.")
+    return None
+
+
+def _out_of_time(snapshot: Snapshot, status: Exit) -> Finding | None:
+    if is_end_of_job(status.signal, snapshot.time):
+        return Finding(
+            "job-time-up", "SIGTERM came at the end of the time that SLURM gave the job."
+        )
     return None
 
 

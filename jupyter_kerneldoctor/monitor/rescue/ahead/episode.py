@@ -36,9 +36,11 @@ class Episode:
         kernels: Callable[[], Mapping[Precaution, Observed]],
         read: Callable[[], tuple[Headroom, float]],
         lateness: Lateness,
+        is_for_memory: bool,
     ) -> None:
         """`read` also gives the rate at which the room is going."""
         self._due, self._kernels, self._read, self._lateness = due, kernels, read, lateness
+        self._is_for_memory = is_for_memory
         self._now, self._rate = read()
         self._bytes = sum(seen.used for each, seen in kernels().items() if each in due)
         self._pause = Pause()
@@ -68,8 +70,9 @@ class Episode:
             seen, now, began = self._kernels().get(each), self._now, time.monotonic()
             if seen and seen.work and not (self._is_over or each.is_closed):
                 at_pause = now.hard_room - max(now.room - _RESERVE_SHARE * now.wanted, 0)
+                limit, room = (now.size, at_pause) if self._is_for_memory else (None, now.hard_room)
                 try:
-                    each.save(seen.pid, now.size, max(int(at_pause / 2), _LAST_BYTES))
+                    each.save(seen.pid, limit, max(int(room / 2), _LAST_BYTES))
                 finally:
                     each.schedule.note_save(seen.work, self._now, began, time.monotonic())
 

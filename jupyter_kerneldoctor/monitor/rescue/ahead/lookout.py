@@ -1,5 +1,6 @@
-"""A `Lookout` follows the room under one set of limits, and begins an episode when it runs short.
-It has its own thread, which looks more often as the room shrinks, and ends with its last kernel."""
+"""A `Lookout` follows the room under one set of limits, and begins an episode when the room or the
+job's time runs short. Its own thread looks more often as the room shrinks, and ends with its last
+kernel."""
 
 import math
 import os
@@ -82,10 +83,12 @@ class Lookout:
             self.woken.clear()
             now, rate = self._read()
             self._most_room = max(self._most_room, now.room)
-            if self._is_in_danger(now, rate):
+            is_short = self._is_in_danger(now, rate)
+            if is_short or any(seen.is_out_of_time for seen in self.kernels.values()):
                 self._danger_at = time.monotonic()
-                if due := self._due(now):
-                    Episode(due, lambda: self.kernels, self._read, self._lateness).run()
+                for_memory = is_short and self._most_room - now.room >= _SMALLEST_RISE * now.size
+                if due := self._due(now, for_memory):
+                    Episode(due, lambda: self.kernels, self._read, self._lateness, for_memory).run()
                     now, rate = self._read()
                     self._most_room = now.room
             elif time.monotonic() - self._danger_at > _USEFUL_SECONDS:
@@ -99,19 +102,21 @@ class Lookout:
         lead = _LEAD_SECONDS + self._lateness.seconds
         return now.room < now.size / 2 and now.room - rate * lead < now.wanted
 
-    def _due(self, now: Headroom) -> list[Precaution]:
+    def _due(self, now: Headroom, for_memory: bool) -> list[Precaution]:
         """Those that run come first, since the others lose nothing by waiting."""
-        if self._most_room - now.room < _SMALLEST_RISE * now.size:
-            return []
         kernels, moment = self.kernels, time.monotonic()
         due = [
             each
             for each, seen in kernels.items()
             if seen.work and not (each.is_closed or each.forker)
-            if each.schedule.is_due(seen.work, now, moment)
+            if (
+                for_memory
+                and each.schedule.is_due(seen.work, now, moment)
+                and self._is_at_risk(seen, now)
+            )
+            or (seen.is_out_of_time and each.schedule.is_due_before_time_limit(seen.work, moment))
             # A fork that is still there at the kill keeps the memory, and Linux may kill again.
             if now.hard_room > room_for_fork(seen.used) * (1 + each.has_save)
-            if self._is_at_risk(seen, now)
         ]
         return sorted(due, key=lambda each: not kernels[each].is_active)
 

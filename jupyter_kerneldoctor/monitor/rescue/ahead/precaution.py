@@ -29,6 +29,7 @@ class Observed:
     workers: frozenset[int]
     is_active: bool  # It runs a cell, or has just grown.
     work: Work | None
+    is_out_of_time: bool = False  # Its job is about to be ended, and it is worth saving.
 
 
 class Precaution:
@@ -47,11 +48,12 @@ class Precaution:
         self._taken: Saving | None = None
         self.schedule = Schedule()
         self.forker: QuietForker | None = None
-        self.is_paused = self.is_closed = False
+        self.is_paused = self.is_closed = self._is_for_memory = False
         self.spared_until = 0.0
 
-    def save(self, pid: int, limit: int, may_allocate: int) -> None:
-        """This blocks until the fork has ended."""
+    def save(self, pid: int, limit: int | None, may_allocate: int) -> None:
+        """This blocks until the fork has ended. `limit` is None unless memory is running out."""
+        self._is_for_memory = limit is not None
         forker = self.forker = QuietForker(pid, self._probe)
         try:
             with contextlib.suppress(RescueError, TimeoutError):
@@ -71,7 +73,7 @@ class Precaution:
         written = min(saving.written, size) if saving else 0
         return (
             {"paused": self.is_paused, "written": written, "size": size, "crashed": False}
-            if self.forker or self.is_paused
+            if (self.forker and self._is_for_memory) or self.is_paused
             else None
         )
 
@@ -98,7 +100,7 @@ class Precaution:
             kept, self._kept, self.schedule = self._kept, None, Schedule()
         _delete(kept)
 
-    def _save(self, forker: QuietForker, limit: int, may_allocate: int) -> None:
+    def _save(self, forker: QuietForker, limit: int | None, may_allocate: int) -> None:
         began, fork = time.time(), forker.fork()
         with contextlib.closing(fork):
             kernel, grown_from = self._describe()
@@ -107,8 +109,8 @@ class Precaution:
                 began,
                 self._kept.save if self._kept else None,
                 may_allocate,
-                int(RUNAWAY_SHARE * limit),
-                lambda listing: runaways(listing, kernel.runs, grown_from, limit),
+                int(RUNAWAY_SHARE * limit) if limit else 0,
+                lambda listing: runaways(listing, kernel.runs, grown_from, limit) if limit else [],
             )
             new = self._saver.begin(fork, kernel, os.urandom(4).hex(), "ahead", ahead)
             with self._lock:

@@ -8,7 +8,7 @@ from ....system.memory.headroom import Headroom
 # Pauses must stay under a twentieth of the time, even if a save takes half as long again.
 _SHARE_OF_THE_TIME = 1 / 30
 _LONG_CELL_SECONDS = 300
-_SAME_RISE_SECONDS = 2
+_SAME_RISE_SECONDS, _SHORT_REST_SECONDS = 2, 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Schedule:
         if is_closer and (waited > _SAME_RISE_SECONDS or not is_same_run):
             return True
         return self.has_rested(moment) and (waited > _LONG_CELL_SECONDS or not is_same_run)
+
+    def is_due_before_time_limit(self, work: Work, moment: float) -> bool:
+        """These saves pause nothing, so each cell that begins or ends can have one."""
+        return work != self._saved and moment - self._ended_at > _SHORT_REST_SECONDS
 
     def has_rested(self, moment: float) -> bool:
         return moment >= self._rests_until
