@@ -75,9 +75,16 @@ class MemoryChecker:
         return lambda: self._emit(self._sampler.sample(request, fresh=True))
 
     def on_paused(self) -> None:
-        """The warning is what tells the page why the cell stands still."""
-        if self._settings.memory_warnings and self._alarm.begin_episode(self._state.memory):
-            self._warn("memory-near-limit")
+        """The warning is what tells the page why the cell stands still. It waits for a sample,
+        since the last one may be from before the growth."""
+
+        def warn() -> None:
+            if self._alarm.begin_episode(self._state.memory):
+                self._warn("memory-near-limit")
+
+        if self._settings.memory_warnings:
+            self._after_sample.append(warn)
+            self.sample_soon()
 
     def on_cell_started(self) -> None:
         """Plan a sample if the cell lasts. Sampling a brief cell would slow its reply."""

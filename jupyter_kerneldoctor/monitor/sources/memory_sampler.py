@@ -42,7 +42,7 @@ class MemorySampler:
         self._meter = meter
         self._process: psutil.Process | None = None
         self._family: dict[int, float] = {}  # when each was first seen
-        self._small: set[int] = set()  # those of the family that are not worth measuring
+        self._counted: set[int] = set()  # those of the family that are worth measuring
         self._listed_at, self._newest_id = -math.inf, ""
         self._lost = dead_workers.LostWorker()
         self._zombies: set[WorkerEnded] = set()
@@ -58,7 +58,7 @@ class MemorySampler:
         return Sampled(reading, time.thread_time() - started, looks_held, tuple(ended))
 
     def _ended_workers(self, request: SampleRequest, reading: Reading) -> list[WorkerEnded]:
-        unmeasured = [*self._family.keys() - reading.usage.workers - self._small]
+        unmeasured = [*self._counted - reading.usage.workers]
         zombies, seen = {*dead_workers.zombies(request.pid, unmeasured)}, self._zombies
         self._zombies = zombies
         ended = [*zombies & seen]  # A parent that does wait has the fuller account.
@@ -80,10 +80,13 @@ class MemorySampler:
         # Dividing shared pages is slow, and most children are gone before they could matter.
         since = time.monotonic() - _YOUNG_SECONDS
         young = [pid for pid, seen in self._family.items() if seen > since and not fresh]
-        self._small = usage.no_larger_than(request.pid, young) if young else set()
+        # One that has been counted stays so, or the sum would fall as the kernel outgrows it.
+        young = [pid for pid in young if pid not in self._counted]
+        small = usage.no_larger_than(request.pid, young) if young else set()
+        self._counted = self._family.keys() - small
         return self._meter.read(
             self._process,
-            [pid for pid in self._family if pid not in self._small],
+            [*self._counted],
             request.declared_limit,
             request.used_by_other_kernels,
             fresh,
