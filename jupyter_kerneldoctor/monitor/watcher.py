@@ -295,7 +295,7 @@ class KernelWatcher:
             and state.pid
             and latest
         ):
-            is_running = bool(state.cells.running)
+            is_running, asked_at = bool(state.cells.running), state.memory.asked_too_much_at
             seen = Observed(
                 state.pid,
                 latest.cgroup,
@@ -303,7 +303,7 @@ class KernelWatcher:
                 latest.usage.total,
                 latest.usage.workers,
                 is_running or state.in_callback or state.memory.last_step() > _GROWING_BYTES,
-                Work(last.number, is_running) if last else None,
+                Work(last.number, is_running, asked_at > last.start) if last else None,
                 is_time_to_save(time.time(), latest.usage.total)
                 and is_worth_saving(saved_kernel(state)),
             )

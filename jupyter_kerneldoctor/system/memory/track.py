@@ -48,6 +48,7 @@ class MemoryTrack:
         self._peak: int | None = None
         self._survived_kill_at = 0.0  # when the OOM killer last took another process
         self.largest_reservation = Sample(0, 0)  # in one step, in the cell that ran last
+        self.asked_too_much_at = 0.0  # when one step last reserved more than there was room for
         self.unconfirmed: Reading | None = None  # the first to show a kill that may be its own
 
     @property
@@ -94,6 +95,8 @@ class MemoryTrack:
         step = reading.usage.reserved - previous.usage.reserved if previous else 0
         if step > self.largest_reservation.used or self.largest_reservation.time < cell_start:
             self.largest_reservation = Sample(reading.time, step)
+        if previous and step > previous.limit.room > 0:
+            self.asked_too_much_at = reading.time
         self._peak = max(self._peak or 0, sample.used)
         self._recent.append(reading)
         if cell_start != self._cell_start:

@@ -178,16 +178,24 @@ def test_unchanged_data_is_not_written_again_and_the_offer_names_later_cells(ser
     kernel.run(f"assert (batches[-1][-1], added) == (-1, 1); batches[-1][-1] = 19\n{WORK_IS_BACK}")
 
 
-@pytest.mark.parametrize("way", ["one-array", "growing-list"])
-def test_a_kill_soon_after_a_peak_has_a_save_of_its_own(server, way):
+def test_a_leak_soon_after_a_peak_has_a_save_of_its_own(server):
     kernel = at_work(server)
     kernel.run(peak_at(0.88, server))
     finished_save(kernel)
     kernel.run("later = 1")
     with enforcing(LIMIT, server):
-        death = kernel.die(WAYS[way])
+        death = kernel.die(WAYS["slow-leak"])
     saved(server, death)
     assert "later" in restore(kernel, death)["restored"]
+
+
+def test_so_has_an_array_that_cannot_fit_before_it_has_outgrown_that_peak(server):
+    kernel = at_work(server)
+    kernel.run(peak_at(0.88, server))
+    first = finished_save(kernel)
+    size = int(0.87 * LIMIT) - used_by(psutil.Process(server.process.pid))
+    kernel.submit(f"huge = np.empty(2 * LIMIT, 'u1'); huge[:{size}] = 1; time.sleep(600)")
+    assert finished_save(kernel, other_than=first).exists() and not first.exists()
 
 
 def paused(server, gate):

@@ -56,5 +56,10 @@ def test_a_higher_peak_is_saved_at_once(survived, fatal, beyond):
     assert saves == [(0, 2), (6, 8)]
 
 
+def test_the_first_cell_to_ask_for_too_much_is_saved_at_once():
+    steps = ((Work(number, True, number >= 2), 100) for number in range(6))
+    assert saves_in(steps) == [(0, 2), (4, 6)]
+
+
 def test_an_idle_kernel_is_saved_once():
     assert len(saves_in((Work(1, False), room) for room in range(1000, 0, -1))) == 1

@@ -17,11 +17,13 @@ class Work:
 
     run: int  # the latest cell's number
     is_running: bool
+    asks_too_much: bool = False  # That cell has reserved more than there is room for.
 
 
 class Schedule:
     def __init__(self) -> None:
         self._saved: Work | None = None
+        self._has_asked_too_much = False
         self._ended_at = self._rests_until = -math.inf
         # A kernel may live beyond a limit that nothing enforces, so the hard one counts by itself.
         self._room, self._hard_room = _KnownRoom(), _KnownRoom()
@@ -36,6 +38,9 @@ class Schedule:
         waited, is_same_run = moment - self._ended_at, work.run == self._saved.run
         if is_same_run and not self._saved.is_running:
             return False
+        # This counts once, since some libraries reserve memory that they never touch.
+        if work.asks_too_much and not (is_same_run or self._has_asked_too_much):
+            return True
         is_closer = self._room.has_halved(now.room) or self._hard_room.has_halved(now.hard_room)
         if is_closer and (waited > _SAME_RISE_SECONDS or not is_same_run):
             return True
@@ -50,6 +55,7 @@ class Schedule:
 
     def note_save(self, work: Work, now: Headroom, began: float, ended: float) -> None:
         self._saved, self._ended_at = work, ended
+        self._has_asked_too_much |= work.asks_too_much
         self._rests_until = max(self._rests_until, began) + (ended - began) / _SHARE_OF_THE_TIME
         self._room.note_save(now.room)
         self._hard_room.note_save(now.hard_room)
