@@ -53,7 +53,8 @@ def measure(server, work, seconds):
     kernel.run(SETUP)
     end = time.time() + seconds
     job = threading.Thread(target=work, args=(kernel, end))
-    first, *later = pauses_of(psutil.Process(kernel.status()["pid"]), job)
+    no_pause = (end - seconds, end - seconds)
+    first, *later = pauses_of(psutil.Process(kernel.status()["pid"]), job) or [no_pause]
     share = sum(stop - start for start, stop in later) / (end - first[1])
     print(f"{work.__name__}: first {first[1] - first[0]:.2f} s, then {len(later)}, {share:.1%}")
     kernel.shut_down()

@@ -194,7 +194,7 @@ def test_so_has_an_array_that_cannot_fit_before_it_has_outgrown_that_peak(server
     kernel.run(peak_at(0.88, server))
     first = finished_save(kernel)
     size = int(0.87 * LIMIT) - used_by(psutil.Process(server.process.pid))
-    kernel.submit(f"huge = np.empty(2 * LIMIT, 'u1'); huge[:{size}] = 1; time.sleep(600)")
+    kernel.run(f"huge = np.empty(2 * LIMIT, 'u1'); huge[:{size}] = 1; time.sleep(2); del huge")
     assert finished_save(kernel, other_than=first).exists() and not first.exists()
 
 
