@@ -43,7 +43,7 @@ class QuietForker:
         """Try again if the child hangs, on a lock that some thread had at that moment."""
         for _ in range(_ATTEMPTS):
             self._await_child()
-            fork = ask_for_link(Fork, self._pid, self._probe.ask_fork, b"!")
+            fork = ask_for_link(Fork, self._pid, self._probe.ask_fork, b"!", self.child)
             if self._becomes_ready(fork):
                 return fork
             fork.close()

@@ -32,19 +32,20 @@ def saved_kernel(state: KernelState) -> SavedKernel:
     return SavedKernel(launch.kernel_id, launch.life_id, state.notebook, state.runtime, runs, limit)
 
 
-def ask_for_link(kind: type[Link], pid: int, ask: AskProbe, request: bytes) -> Link:
-    link = kind(pid, size_alone(pid), _programs_of(pid))
+def ask_for_link(kind: type[Link], pid: int, ask: AskProbe, request: bytes, fork: int = 0) -> Link:
+    """`fork` is a child of ours that may not have taken its name yet."""
+    link = kind(pid, size_alone(pid), _programs_of(pid, fork))
     link.ask(ask, request)
     return link
 
 
-def _programs_of(pid: int) -> tuple[str, ...]:
+def _programs_of(pid: int, fork: int) -> tuple[str, ...]:
     """Name the kernel's subprocesses, but not those that a library starts again by itself."""
     names = []
     for child in descendants(pid):
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(child)
             command = " ".join(process.cmdline())  # A zombie has none.
-            if command and not _HELPER.search(command):
+            if command and child != fork and not _HELPER.search(command):
                 names.append(process.name())
     return tuple(dict.fromkeys(names))[:_MOST_PROGRAMS]

@@ -80,6 +80,7 @@ def test_variables_outlive_the_kill(server, way):
     saved(server, death)
     answer = restore(kernel, death)
     kernel.run(WORK_IS_BACK)
+    assert way == "workers" or "Subprocesses" not in str(answer["reset"])
     if "rows" in WAYS[way]:
         assert "filling the memory" in reasons(answer)["rows"]
         kernel.run("assert 'rows' not in globals()\n%restore rows\nassert len(rows) > 20")
