@@ -79,9 +79,9 @@ class MemorySampler:
                 self._family = {pid: self._family.get(pid, self._listed_at) for pid in family}
         # Dividing shared pages is slow, and most children are gone before they could matter.
         since = time.monotonic() - _YOUNG_SECONDS
-        young = [pid for pid, seen in self._family.items() if seen > since and not fresh]
         # One that has been counted stays so, or the sum would fall as the kernel outgrows it.
-        young = [pid for pid in young if pid not in self._counted]
+        uncounted = self._family.keys() - self._counted
+        young = [pid for pid in uncounted if self._family[pid] > since and not fresh]
         small = usage.no_larger_than(request.pid, young) if young else set()
         self._counted = self._family.keys() - small
         return self._meter.read(

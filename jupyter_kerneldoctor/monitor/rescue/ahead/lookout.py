@@ -104,21 +104,23 @@ class Lookout:
 
     def _due(self, now: Headroom, for_memory: bool) -> list[Precaution]:
         """Those that run come first, since the others lose nothing by waiting."""
-        kernels, moment = self.kernels, time.monotonic()
+        kernels = self.kernels
         due = [
             each
             for each, seen in kernels.items()
-            if seen.work and not (each.is_closed or each.forker)
-            if (
-                for_memory
-                and each.schedule.is_due(seen.work, now, moment)
-                and self._is_at_risk(seen, now)
-            )
-            or (seen.is_out_of_time and each.schedule.is_due_before_time_limit(seen.work, moment))
+            if self._is_due(each, seen, now, for_memory)
             # A fork that is still there at the kill keeps the memory, and Linux may kill again.
             if now.hard_room > room_for_fork(seen.used) * (1 + each.has_save)
         ]
         return sorted(due, key=lambda each: not kernels[each].is_active)
+
+    def _is_due(self, kernel: Precaution, seen: Observed, now: Headroom, for_memory: bool) -> bool:
+        schedule, work, moment = kernel.schedule, seen.work, time.monotonic()
+        if not work or kernel.is_closed or kernel.forker:
+            return False
+        if seen.is_out_of_time and schedule.is_due_before_time_limit(work, moment):
+            return True
+        return for_memory and schedule.is_due(work, now, moment) and self._is_at_risk(seen, now)
 
     def _is_at_risk(self, seen: Observed, now: Headroom) -> bool:
         is_large = seen.used >= _SMALLEST_PART * now.size
